@@ -1,0 +1,80 @@
+// Package chat is the one stored form of a conversation. Each provider's wire
+// format is made from it, so a session can change model or API between turns.
+package chat
+
+import "github.com/go-json-experiment/json/jsontext"
+
+// Role says who speaks in a Message.
+type Role string
+
+// The system prompt is not a message: each turn pins its own.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	Tool      Role = "tool"
+)
+
+// Message is one entry of a conversation.
+type Message struct {
+	Role   Role
+	Text   string
+	Calls  []Call // of an Assistant message
+	Echo   *Echo  // of an Assistant message
+	CallID string // of a Tool message: the Call.ID that it answers
+}
+
+// Call is a tool call as the model made it.
+type Call struct {
+	// Key is ours and unique. Durable state is keyed on it, never on ID.
+	Key string `json:"call"`
+	// ID is the provider's, and is only echoed.
+	ID string `json:"id"`
+	// Tool is the operation's name, or what the model wrote if there is none.
+	Tool string `json:"tool"`
+	// Arguments is the model's text, which need not be JSON.
+	Arguments string `json:"arguments"`
+	// Extra holds provider fields that must be sent back with the call.
+	Extra jsontext.Value `json:"extra,omitzero"`
+}
+
+// Echo holds provider fields, such as reasoning, that must be sent back to the
+// endpoint and model that produced them and to no other.
+type Echo struct {
+	Origin string         `json:"origin"`
+	Fields jsontext.Value `json:"fields,omitzero"`
+}
+
+// Usage counts the tokens of one model call.
+type Usage struct {
+	InputTokens  int64 `json:"inputTokens"`
+	OutputTokens int64 `json:"outputTokens"`
+	CachedTokens int64 `json:"cachedTokens,omitzero"`
+}
+
+// Reply is a model's complete answer to one request.
+type Reply struct {
+	Text  string
+	Calls []Call // Key is empty, and Tool is the name on the wire
+	Echo  *Echo
+	Usage Usage
+	// Truncated is set when the provider stopped at its output limit.
+	Truncated bool
+}
+
+// ToolSpec is a tool as a model is offered it.
+type ToolSpec struct {
+	Name        string         `json:"name"`
+	Description string         `json:"description"`
+	Schema      jsontext.Value `json:"schema"`
+}
+
+// Model is everything about the model that shapes a request's bytes.
+type Model struct {
+	Name string `json:"name"`
+	API  string `json:"api"` // "chat" or "responses"
+	// Endpoint is the base URL without credentials or query.
+	Endpoint        string   `json:"endpoint"`
+	ReasoningEffort string   `json:"reasoningEffort,omitzero"`
+	Temperature     *float64 `json:"temperature,omitzero"`
+	MaxOutputTokens int      `json:"maxOutputTokens,omitzero"`
+}
