@@ -1,0 +1,118 @@
+package aggregate
+
+import (
+	"bytes"
+	"context"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"orchestrator/internal/event"
+	"orchestrator/internal/eventlog"
+)
+
+// A stored commit is JSON Lines: a header, then one event a line. Events too
+// large for one message go to a blob, which the header names.
+const maxInline = 768 << 10
+
+type header[M any] struct {
+	// Nonce tells this commit from another writer's with the same events.
+	Nonce   string         `json:"nonce"`
+	Summary M              `json:"summary,omitzero"`
+	Key     string         `json:"key,omitzero"`
+	Result  jsontext.Value `json:"result,omitzero"`
+	Spill   *eventlog.Blob `json:"spill,omitzero"`
+}
+
+// Commit is the events of one decision, as observers get them.
+type Commit[M any] struct {
+	ID      string
+	Pos     uint64
+	Summary M // of the state after the commit
+	Events  []event.Event
+	// Lines are the events as stored.
+	Lines []jsontext.Value
+
+	key    string
+	result jsontext.Value
+}
+
+func (s *Store[S, M]) encode(ctx context.Context, c *Commit[M]) ([]byte, error) {
+	h := header[M]{Nonce: strconv.FormatUint(rand.Uint64(), 36), Summary: c.Summary, Key: c.key, Result: c.result}
+	buf := bytes.NewBuffer(make([]byte, 0, 2048))
+	if err := json.MarshalWrite(buf, &h); err != nil {
+		return nil, err
+	}
+	start := buf.Len() + 1
+	for i := range c.Events {
+		buf.WriteByte('\n')
+		if err := json.MarshalWrite(buf, &c.Events[i]); err != nil {
+			return nil, err
+		}
+	}
+	body := buf.Bytes()[min(start, buf.Len()):]
+	c.Lines = splitLines(body)
+	if buf.Len() <= maxInline {
+		return buf.Bytes(), nil
+	}
+	blob, err := s.log.PutBlob(ctx, s.Name(c.ID), body)
+	if err != nil {
+		return nil, err
+	}
+	h.Spill = &blob
+	return json.Marshal(&h)
+}
+
+func split[M any](r eventlog.Record) (h header[M], body []byte, err error) {
+	first, body, _ := bytes.Cut(r.Data, []byte{'\n'})
+	if err := json.Unmarshal(first, &h); err != nil {
+		return h, nil, damaged(r, err)
+	}
+	return h, body, nil
+}
+
+// open reads a record's header and finds its lines, without decoding them.
+func open[M any](ctx context.Context, log *eventlog.Log, r eventlog.Record) (Commit[M], error) {
+	h, body, err := split[M](r)
+	if err != nil {
+		return Commit[M]{}, err
+	}
+	if h.Spill != nil {
+		if body, err = log.ReadBlob(ctx, r.Name, *h.Spill, 0, h.Spill.Size); err != nil {
+			return Commit[M]{}, err
+		}
+	}
+	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result}, nil
+}
+
+// Decode reads a record of this store's kind.
+func (s *Store[S, M]) Decode(ctx context.Context, r eventlog.Record) (Commit[M], error) {
+	c, err := open[M](ctx, s.log, r)
+	if err != nil {
+		return c, err
+	}
+	c.Events = make([]event.Event, len(c.Lines))
+	for i, line := range c.Lines {
+		if c.Events[i], err = s.kind.Catalog.Decode(line); err != nil {
+			return c, damaged(r, err)
+		}
+	}
+	return c, nil
+}
+
+func splitLines(body []byte) (lines []jsontext.Value) {
+	for line := range bytes.Lines(body) {
+		lines = append(lines, bytes.TrimSuffix(line, []byte{'\n'}))
+	}
+	return lines
+}
+
+// Label returns a stored event with a first field that names its aggregate.
+func Label(line jsontext.Value, field, id string) jsontext.Value {
+	out := make([]byte, 0, len(line)+len(field)+len(id)+8)
+	out = append(append(append(out, `{"`...), field...), `":`...)
+	out, _ = jsontext.AppendQuote(out, id) // ids are ASCII, so this cannot fail
+	return append(append(out, ','), line[1:]...)
+}

@@ -1,0 +1,75 @@
+package eventlog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"orchestrator/internal/fault"
+)
+
+// ErrConflict means that another commit took the place, and ours is not stored.
+var ErrConflict = errors.New("another commit took that place")
+
+// Append stores data as the commit that follows position after (0 for the
+// first), and returns once it is on disk. Data must be unique to this commit,
+// since that is how a writer knows its own when an acknowledgement is lost.
+//
+// It takes no context: a caller that left early could not know the outcome.
+func (l *Log) Append(name Name, after uint64, data []byte) (uint64, error) {
+	if err := name.valid(); err != nil {
+		return 0, err
+	}
+	return l.place(l.log, name.subject(), after, data)
+}
+
+func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byte) (uint64, error) {
+	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{
+		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)},
+	}}
+	attempt := func() (uint64, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), l.opts.AckWait)
+		defer cancel()
+		ack, err := l.js.PublishMsg(ctx, msg)
+		switch {
+		case err == nil:
+			return ack.Sequence, nil
+		case !placeTaken(err):
+			return 0, retryable(err)
+		}
+		// An earlier attempt of ours may be what is there, or may be about to land.
+		there, err := s.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject))
+		switch {
+		case err != nil:
+			return 0, err
+		case bytes.Equal(there.Data, data):
+			return there.Sequence, nil
+		}
+		return 0, backoff.Permanent(ErrConflict)
+	}
+	pos, err := backoff.RetryWithData(attempt, backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(5*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(l.opts.Patience)))
+	if err != nil && !errors.Is(err, ErrConflict) {
+		return 0, fault.Unavailable(err)
+	}
+	return pos, err
+}
+
+// placeTaken matches a wrong last sequence, and its forms for a commit still in flight.
+func placeTaken(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (api.ErrorCode == 10071 || api.ErrorCode == 10158 || api.ErrorCode == 10164)
+}
+
+func retryable(err error) error {
+	if errors.Is(err, nats.ErrConnectionClosed) || errors.Is(err, nats.ErrMaxPayload) {
+		return backoff.Permanent(err)
+	}
+	return err
+}

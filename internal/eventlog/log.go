@@ -1,0 +1,125 @@
+// Package eventlog keeps commits and blobs in JetStream. It knows nothing of
+// what they hold.
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Format is the version of the stored data that this binary writes.
+const Format = 1
+
+const (
+	// LogStream holds every commit, in one order.
+	LogStream = "ORCH_LOG"
+	// BlobStream holds bulk, apart so that it does not slow reads of the log.
+	BlobStream = "ORCH_BLOBS"
+
+	formatKey = "orchestrator.format"
+	// partitions is part of the format: it decides each aggregate's subject.
+	partitions = 32
+)
+
+// Options adjust a Log. The zero value is right for one server.
+type Options struct {
+	Replicas int
+	// AckWait is how long one attempt at a request may take.
+	AckWait time.Duration
+	// Patience is how long an append is resent before the store counts as unreachable.
+	Patience time.Duration
+}
+
+// Log is the store. It is safe for concurrent use.
+type Log struct {
+	js         jetstream.JetStream
+	log, blobs jetstream.Stream
+	opts       Options
+}
+
+// Open creates the streams or checks the existing ones.
+func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
+	if opts.AckWait == 0 {
+		opts.AckWait = 5 * time.Second
+	}
+	if opts.Patience == 0 {
+		opts.Patience = 3 * opts.AckWait
+	}
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{js: js, opts: opts}
+	if l.log, err = l.openStream(ctx, LogStream, "log.>"); err != nil {
+		return nil, err
+	}
+	if l.blobs, err = l.openStream(ctx, BlobStream, "blob.>"); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {
+	s, err := l.js.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		s, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: name, Subjects: []string{subjects}, Storage: jetstream.FileStorage, Replicas: l.opts.Replicas,
+			AllowDirect: true, AllowAtomicPublish: true, DenyDelete: true,
+			Metadata: map[string]string{formatKey: strconv.Itoa(Format)},
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", name, err)
+	}
+	switch format, err := strconv.Atoi(s.CachedInfo().Config.Metadata[formatKey]); {
+	case err != nil:
+		return nil, fmt.Errorf("stream %s exists but orchestrator did not make it: it has no format version", name)
+	case format > Format:
+		return nil, fmt.Errorf("the store has format %d and this binary reads up to format %d; run a newer orchestrator", format, Format)
+	}
+	return s, nil
+}
+
+// Replicas is how many copies of the log the server keeps.
+func (l *Log) Replicas() int { return l.log.CachedInfo().Config.Replicas }
+
+// Name identifies an aggregate. Kind may have dots, so that related kinds can be
+// read together; ID is one subject token.
+type Name struct{ Kind, ID string }
+
+func (n Name) String() string { return n.Kind + "." + n.ID }
+
+func (n Name) subject() string {
+	partition := crc32.ChecksumIEEE([]byte(n.ID)) % partitions
+	return "log." + strconv.Itoa(int(partition)) + "." + n.Kind + "." + n.ID
+}
+
+// valid keeps wildcards out of subjects whatever a caller forgot to check.
+func (n Name) valid() error {
+	if n.ID == "" || strings.ContainsFunc(n.ID, func(r rune) bool { return r <= ' ' || r > '~' || r == '.' || r == '*' || r == '>' }) {
+		return fmt.Errorf("%q cannot be the id of a %s", n.ID, n.Kind)
+	}
+	return nil
+}
+
+func nameOf(subject string) Name {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(subject, "log."), ".")
+	dot := strings.LastIndexByte(rest, '.')
+	return Name{Kind: rest[:max(dot, 0)], ID: rest[dot+1:]}
+}
+
+// Record is one stored commit.
+type Record struct {
+	Name Name
+	// Pos is its place in the one order of all commits, from 1.
+	Pos  uint64
+	Data []byte
+}

@@ -1,0 +1,74 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/oklog/ulid/v2"
+	"github.com/tidwall/sjson"
+
+	"orchestrator/internal/aggregate"
+	"orchestrator/internal/event"
+	"orchestrator/internal/fault"
+)
+
+// claim ties a client's idempotency key to one input. The write itself then
+// carries the claim's id as its key, which is what makes it happen once; the
+// claim is needed because other input could aim at another aggregate.
+type claim struct {
+	Input string `json:"input"` // a hash
+	ID    string `json:"id"`
+}
+
+func (*claim) EventType() string       { return "key.claimed" }
+func (c *claim) Apply(e event.Event)   { *c = *e.Payload.(*claim) }
+func (*claim) Summary() aggregate.None { return aggregate.None{} }
+func (*claim) Size() int               { return 128 }
+
+var claimKind = aggregate.Kind[*claim]{
+	Name:       "key",
+	Catalog:    event.Closed(event.Define[claim]("An idempotency key was first used.", event.System)),
+	New:        func(string) *claim { return new(claim) },
+	CacheBytes: 1 << 20,
+}
+
+const maxKey = 1 << 10
+
+func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
+	key := b.req.IdempotencyKey
+	if len(key) > maxKey {
+		return fault.Invalid("%s is over the limit of %s", HeaderIdempotencyKey, fault.Bytes(maxKey))
+	}
+	canonical, err := b.canonical()
+	if err != nil {
+		return err
+	}
+	// How long a caller waits is no part of what it asks for.
+	if canonical, err = sjson.DeleteBytes(canonical, "waitSeconds"); err != nil {
+		return err
+	}
+	input := digest(canonical)
+	return r.claims.Update(ctx, digest([]byte(c.Caller.Name+"\n"+b.op.Name+"\n"+key)), func(tx *aggregate.Tx[*claim]) error {
+		if tx.Seq() == 0 {
+			tx.Emit(event.Daemon, &claim{Input: input, ID: ulid.Make().String()})
+		} else if tx.State.Input != input {
+			return fault.Conflicts("this %s was already used for %s with other input", HeaderIdempotencyKey, b.op.Name)
+		}
+		c.Intent.Key, c.id = tx.State.ID, tx.State.ID
+		return nil
+	})
+}
+
+// NewID returns a ULID for what the call creates: the same one on each repeat of its idempotency key.
+func (c *Call) NewID() string {
+	if c.id == "" {
+		c.id = ulid.Make().String()
+	}
+	return c.id
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
