@@ -126,7 +126,7 @@ func (b *bound) newCall() *Call {
 	if actor.Kind == "" {
 		actor = event.Actor{Kind: event.Human, ID: b.req.Caller.Name}
 	}
-	return &Call{Caller: b.req.Caller, Intent: aggregate.Intent{Actor: actor, Key: b.req.Key}}
+	return &Call{Caller: b.req.Caller, Intent: aggregate.Intent{Actor: actor, Key: b.req.Key}, committed: b.req.Committed}
 }
 
 func (b *bound) withOwnEffect(p event.Proposal) event.Proposal {

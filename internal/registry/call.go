@@ -34,6 +34,9 @@ type Request struct {
 	// InDoubt says that the call may have run already. Its key is then looked
 	// up even if the caller has since lost access.
 	InDoubt bool
+	// Committed, if set, is called when an operation that goes on to wait has its
+	// write on disk. It may be called more than once, or never.
+	Committed func()
 }
 
 // The headers of a call, alike on every face that has them.

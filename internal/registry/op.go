@@ -55,7 +55,16 @@ type Call struct {
 	// DryRun is for work that comes before the plan, such as storing a blob.
 	DryRun bool
 
-	id string
+	id        string
+	committed func()
+}
+
+// Committed says that the call's write is on disk. An operation that then waits
+// calls it first, so that a face which keeps calls in order can start the next.
+func (c *Call) Committed() {
+	if c.committed != nil {
+		c.committed()
+	}
 }
 
 // Repo is embedded in the input of an operation on one repository. The handler
