@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -27,6 +28,8 @@ const (
 	CodeUnauthenticated  = "unauthenticated"
 	CodeOverloaded       = "overloaded"
 	CodeUnavailable      = "unavailable"
+	CodeWrongMethod      = "wrong-method"
+	CodeSlowBody         = "slow-body"
 	CodeDamaged          = "damaged"
 	CodeDenied           = "denied"
 	CodeExpired          = "expired"
@@ -127,6 +130,15 @@ func HasCode(err error, code string) bool {
 	return ok && e.Code == code
 }
 
+// JSON is the failure body.
+func (e *Error) JSON() jsontext.Value {
+	body, err := json.Marshal(e, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return From(err).JSON()
+	}
+	return body
+}
+
 // Status is the failure's HTTP status.
 func (e *Error) Status() int {
 	if status, ok := statusOfCode[e.Code]; ok {
@@ -137,5 +149,6 @@ func (e *Error) Status() int {
 
 var (
 	statusOfKind = map[Kind]int{Validation: 400, Auth: 403, NotFound: 404, Conflict: 409, Refusal: 422, Internal: 500}
-	statusOfCode = map[string]int{CodeTooLarge: 413, CodeUnauthenticated: 401, CodeOverloaded: 429, CodeUnavailable: 503}
+	statusOfCode = map[string]int{CodeTooLarge: 413, CodeUnauthenticated: 401, CodeOverloaded: 429, CodeUnavailable: 503,
+		CodeWrongMethod: 405, CodeSlowBody: 408}
 )
