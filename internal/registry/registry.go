@@ -61,6 +61,16 @@ func (r *Registry) Lookup(name string) (*Op, error) {
 	return nil, fault.Missing("there is no operation %.80q%s", name, suggest.Hint(name, slices.Sorted(maps.Keys(r.ops))))
 }
 
+// Permit finds a request's operation and checks the caller's level, so that a
+// face can refuse before it reads or queues the input. Call checks again.
+func (r *Registry) Permit(req Request) (*Op, error) {
+	op, err := r.Lookup(req.Op)
+	if err == nil && !op.Allows(req.Caller.Level) {
+		return nil, req.Caller.Require(op.Level, op.Name)
+	}
+	return op, err
+}
+
 type listInput struct {
 	Module string `json:"module,omitzero" jsonschema_description:"Only this module, such as builds."`
 	Level  string `json:"level,omitzero" jsonschema:"enum=viewer,enum=operator,enum=admin,enum=reporter" jsonschema_description:"Only what this level may call."`
