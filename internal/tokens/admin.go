@@ -1,0 +1,76 @@
+package tokens
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/aggregate"
+	"orchestrator/internal/event"
+)
+
+var errTaken = errors.New("the name is someone else's")
+
+// EnsureAdmin returns secret if it is an admin's. Otherwise it returns a new
+// secret of the admin named after the OS user, whose other secrets stay valid.
+func (s *Service) EnsureAdmin(ctx context.Context, osUser, secret string) (string, error) {
+	s.adminMu.Lock()
+	defer s.adminMu.Unlock()
+	if p, err := s.Authenticate(secret); err == nil && p.Level == access.Admin {
+		s.admin = p.Name
+		return secret, nil
+	}
+	secret = newSecret()
+	// A token that someone made under the same name must not become an admin's.
+	for attempt := 0; ; attempt++ {
+		name := adminName(osUser, attempt)
+		err := s.store.Update(ctx, idOf(name), func(tx *aggregate.Tx[*holder]) error {
+			switch h := tx.State; {
+			case h.Daemon:
+				tx.Emit(event.Daemon, &secretAdded{Hash: hashOf(secret)})
+			case h.exists() || reserved(name):
+				return errTaken
+			default:
+				tx.Emit(event.Daemon, &created{Name: name, Level: access.Admin, Daemon: true, Hash: hashOf(secret)})
+			}
+			name = tx.State.Name
+			return nil
+		})
+		if err == nil {
+			s.admin = name
+			return secret, nil
+		} else if !errors.Is(err, errTaken) {
+			return "", err
+		}
+	}
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+func adminName(osUser string, attempt int) string {
+	name := strings.Trim(notInName.ReplaceAllString(osUser, "-"), "-")
+	if name = name[:min(len(name), 48)]; name == "" {
+		name = "admin"
+	}
+	if attempt > 0 {
+		name += "-admin"
+	}
+	if attempt > 1 {
+		name += "-" + strconv.Itoa(attempt)
+	}
+	return name
+}
+
+func reserved(name string) bool { return strings.EqualFold(name, access.Service) }
+
+// announce passes on a secret of this daemon's admin, unless a later rotation has overtaken it.
+func (s *Service) announce(secret string) {
+	s.adminMu.Lock()
+	defer s.adminMu.Unlock()
+	if p, err := s.Authenticate(secret); err == nil && p.Name == s.admin && s.OnAdminRotated != nil {
+		s.OnAdminRotated(secret)
+	}
+}
