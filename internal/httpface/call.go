@@ -1,0 +1,98 @@
+package httpface
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"orchestrator/internal/fault"
+	"orchestrator/internal/registry"
+	"orchestrator/internal/tokens"
+)
+
+// piece is how much of a body or a reply must get through within limits.stall.
+const piece = 256 << 10
+
+// upload is a call that has been let in. It holds room at the gate for its body.
+type upload struct {
+	credential *tokens.Credential
+	req        registry.Request
+	limit      int
+	held       int
+}
+
+func (f *Face) call(w http.ResponseWriter, r *http.Request, op string) {
+	var u upload
+	if err := f.admit(w, r, op, &u); err != nil {
+		f.refuse(w, r, err)
+		return
+	}
+	defer func() { f.gate.Leave(u.held) }()
+	if err := f.read(w, r, &u); err != nil {
+		f.refuse(w, r, err)
+		return
+	}
+	ctx, cancel := u.credential.Bind(r.Context())
+	defer cancel()
+	result, failure := f.cfg.Registry.Call(ctx, u.req)
+	if failure != nil {
+		f.fail(w, u.credential.Explain(failure))
+		return
+	}
+	f.reply(w, http.StatusOK, result)
+}
+
+// admit makes every check that needs no body.
+func (f *Face) admit(w http.ResponseWriter, r *http.Request, name string, u *upload) (err error) {
+	if u.credential, err = f.verify(r); err != nil {
+		return err
+	}
+	if r.Method != http.MethodPost {
+		return wrongMethod(w, r, http.MethodPost)
+	}
+	if u.req, err = registry.NewRequest(name, nil, u.credential.Principal, r.Header.Get); err != nil {
+		return err
+	}
+	op, err := f.cfg.Registry.Permit(u.req)
+	if err != nil {
+		return err
+	}
+	if u.limit = op.InputLimit(); r.ContentLength > int64(u.limit) {
+		return fault.TooLarge("the request", int(r.ContentLength), u.limit)
+	}
+	u.held = int(max(r.ContentLength, 0))
+	return f.gate.Enter(u.held)
+}
+
+func (f *Face) read(w http.ResponseWriter, r *http.Request, u *upload) error {
+	// The spare byte lets a read see the end of the body.
+	body := make([]byte, 0, u.held+1)
+	for due := piece; ; {
+		if len(body) == cap(body) {
+			room := min(max(2*len(body), 1<<10), u.limit)
+			if err := f.gate.Grow(u.held, room); err != nil {
+				return err
+			}
+			u.held, body = room, append(make([]byte, 0, room+1), body...)
+		}
+		n, err := r.Body.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		switch {
+		case len(body) > u.limit:
+			return fault.Invalid("the request is over the limit of %s", fault.Bytes(u.limit)).WithCode(fault.CodeTooLarge)
+		case errors.Is(err, io.EOF):
+			u.req.Input = body
+			// A slow upload may have outlasted its token.
+			return u.credential.Err()
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return fault.Invalid("the request's body stalled after %d bytes; send it again", len(body)).WithCode(fault.CodeSlowBody)
+		case err != nil:
+			return fault.Invalid("the request's body broke off after %d bytes; send it again", len(body))
+		case len(body) >= due:
+			due = len(body) + piece
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.limits.stall))
+		}
+	}
+}

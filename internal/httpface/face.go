@@ -1,0 +1,149 @@
+// Package httpface serves the registry's operations and the sessions' events over HTTP.
+package httpface
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/fault"
+	"orchestrator/internal/feed"
+	"orchestrator/internal/gate"
+	"orchestrator/internal/registry"
+	"orchestrator/internal/tokens"
+)
+
+const callPrefix = "/v1/call/"
+
+type limits struct {
+	calls, bytes int
+	// stall is how long a body or a reply may make no headway.
+	stall     time.Duration
+	keepAlive time.Duration
+	// backlog is the bytes that a stream holds for a slow reader before it turns to the log.
+	backlog int
+}
+
+var defaults = limits{calls: 16384, bytes: 128 << 20, stall: 20 * time.Second, keepAlive: 15 * time.Second, backlog: 256 << 10}
+
+// Config is what a Face serves.
+type Config struct {
+	Registry *registry.Registry
+	Tokens   *tokens.Service
+	Feed     *feed.Hub
+	// Ready answers /readyz. Nil means always.
+	Ready func() bool
+}
+
+// Face is an http.Handler. Its server needs a ReadHeaderTimeout and an
+// IdleTimeout, but no ReadTimeout or WriteTimeout, which would cut held waits.
+type Face struct {
+	cfg    Config
+	limits limits
+	mux    *http.ServeMux
+	gate   *gate.Gate
+
+	serving context.Context // ends at Drain
+	drain   context.CancelFunc
+}
+
+// New returns a face that is serving.
+func New(cfg Config) *Face { return newFace(cfg, defaults) }
+
+func newFace(cfg Config, l limits) *Face {
+	f := &Face{cfg: cfg, limits: l, mux: http.NewServeMux(), gate: gate.New(l.calls, l.bytes)}
+	f.serving, f.drain = context.WithCancel(context.Background())
+	f.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { f.reply(w, http.StatusOK, []byte(`{"status":"ok"}`)) })
+	f.mux.HandleFunc("GET /readyz", f.readyz)
+	f.Handle("GET /v1/sessions/{id}/events", f.events)
+	return f
+}
+
+// Handler serves an authenticated request, at the level that Orch-Access leaves.
+// It checks that level itself. The request's context ends with the token, and at
+// Drain. An error, returned before anything is written, becomes the failure body.
+type Handler func(w http.ResponseWriter, r *http.Request, caller access.Principal) error
+
+// Handle mounts a handler, by a pattern of http.ServeMux, behind authentication and the limit on calls.
+func (f *Face) Handle(pattern string, h Handler) {
+	f.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := f.authenticated(w, r, h); err != nil {
+			f.refuse(w, r, err)
+		}
+	})
+}
+
+// HandlePublic mounts a handler that needs no token, or checks its own.
+func (f *Face) HandlePublic(pattern string, h http.Handler) { f.mux.Handle(pattern, h) }
+
+// Drain ends the streams and refuses new calls. Calls in progress go on; http.Server.Shutdown waits for them.
+func (f *Face) Drain() {
+	f.gate.Close()
+	f.drain()
+}
+
+var noSniff, noStore = []string{"nosniff"}, []string{"no-store"}
+
+func (f *Face) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h["X-Content-Type-Options"], h["Cache-Control"] = noSniff, noStore
+	if r.ContentLength != 0 {
+		// net/http lifts the deadline once the body has been read.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.limits.stall))
+	}
+	if op, ok := strings.CutPrefix(r.URL.Path, callPrefix); ok {
+		f.call(w, r, op)
+	} else if unrouted, pattern := f.mux.Handler(r); pattern == "" {
+		f.refuse(w, r, noRoute(w, r, unrouted))
+	} else {
+		f.mux.ServeHTTP(w, r)
+	}
+}
+
+func (f *Face) authenticated(w http.ResponseWriter, r *http.Request, h Handler) error {
+	credential, err := f.verify(r)
+	if err != nil {
+		return err
+	}
+	req, err := registry.NewRequest("", nil, credential.Principal, r.Header.Get)
+	if err != nil {
+		return err
+	}
+	if err := f.gate.Enter(0); err != nil {
+		return err
+	}
+	defer f.gate.Leave(0)
+	ctx, cancel := credential.Bind(r.Context())
+	defer cancel()
+	defer context.AfterFunc(f.serving, cancel)()
+	if err := h(w, r.WithContext(ctx), req.Caller); err != nil {
+		failure := fault.From(err)
+		if failure.Kind == fault.Internal && f.serving.Err() != nil {
+			return gate.Stopping()
+		}
+		logHidden(ctx, r, err)
+		return credential.Explain(failure)
+	}
+	return nil
+}
+
+func (f *Face) verify(r *http.Request) (*tokens.Credential, error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, fault.Unauthenticated("send a token as `Authorization: Bearer TOKEN`; the admin's is in client.json in the daemon's data directory")
+	}
+	return f.cfg.Tokens.Verify(strings.TrimSpace(secret))
+}
+
+func (f *Face) readyz(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case f.serving.Err() != nil:
+		f.refuse(w, r, gate.Stopping())
+	case f.cfg.Ready != nil && !f.cfg.Ready():
+		f.refuse(w, r, fault.New(fault.Internal, "the daemon is starting, or cannot reach its store").WithCode(fault.CodeUnavailable))
+	default:
+		f.reply(w, http.StatusOK, []byte(`{"status":"ready"}`))
+	}
+}
