@@ -33,6 +33,8 @@ type Call struct {
 	Tool string `json:"tool"`
 	// Arguments is the model's text, which need not be JSON.
 	Arguments string `json:"arguments"`
+	// Dropped is the size of arguments that were too large to keep.
+	Dropped int `json:"dropped,omitzero"`
 	// Extra holds provider fields that must be sent back with the call.
 	Extra jsontext.Value `json:"extra,omitzero"`
 }

@@ -41,6 +41,8 @@ type Event struct {
 	Actor   Actor     `json:"actor"`
 	Type    string    `json:"type"`
 	Payload Payload   `json:"payload"`
+	// Meta is that of an Open payload.
+	Meta jsontext.Value `json:"meta,omitzero"`
 }
 
 // Stored is an event whose payload is still JSON.
@@ -50,12 +52,15 @@ type Stored struct {
 	Actor   Actor          `json:"actor"`
 	Type    string         `json:"type"`
 	Payload jsontext.Value `json:"payload"`
+	Meta    jsontext.Value `json:"meta,omitzero"`
 }
 
 // Open is the payload of a type that an open catalog does not list.
 type Open struct {
 	Type  string
 	Value jsontext.Value
+	// Meta is what the daemon stores beside the value, which stays as its sender wrote it.
+	Meta jsontext.Value
 }
 
 // EventType implements Payload.
@@ -63,6 +68,12 @@ func (o *Open) EventType() string { return o.Type }
 
 // MarshalJSONTo writes the value alone, since the envelope has the type.
 func (o *Open) MarshalJSONTo(enc *jsontext.Encoder) error { return enc.WriteValue(o.Value) }
+
+// Blob is how an event names bulk that is stored apart from the log.
+type Blob struct {
+	Hash string `json:"hash"`
+	Size int64  `json:"size"`
+}
 
 // Plan is a pure decision to write: its events, and what a person who must
 // approve it is shown.
@@ -118,7 +129,7 @@ func (c *Catalog) Decode(line []byte) (Event, error) {
 		e.Payload = t.New()
 		return e, json.Unmarshal(s.Payload, e.Payload)
 	case c.open:
-		e.Payload = &Open{Type: s.Type, Value: s.Payload}
+		e.Payload, e.Meta = &Open{Type: s.Type, Value: s.Payload, Meta: s.Meta}, s.Meta
 		return e, nil
 	}
 	return e, fmt.Errorf("event %d has the unknown type %q", s.Seq, s.Type)

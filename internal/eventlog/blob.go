@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
 )
 
@@ -17,10 +18,7 @@ import (
 const chunkSize = 256 << 10
 
 // Blob names bytes stored under an aggregate.
-type Blob struct {
-	Hash string `json:"hash"`
-	Size int64  `json:"size"`
-}
+type Blob = event.Blob
 
 // BlobOf names data without storing it.
 func BlobOf(data []byte) Blob {

@@ -132,6 +132,9 @@ func (o *Op) Schema() jsontext.Value { return o.schema().full }
 // BoundSchema is Schema without `repo`, for a caller that is bound to one repository.
 func (o *Op) BoundSchema() jsontext.Value { return o.schema().bound }
 
+// Qualifiers are the values that the discriminator can take, or nil if it is free text.
+func (o *Op) Qualifiers() []string { return o.schema().valuesOf[o.Discriminator] }
+
 // InputLimit is the largest input, in bytes.
 func (o *Op) InputLimit() int { return max(o.MaxInput, MaxInput) }
 

@@ -30,6 +30,7 @@ type schema struct {
 	full, bound jsontext.Value
 	defaults    jsontext.Value
 	defaultOf   map[string]string
+	valuesOf    map[string][]string
 	fields      []string
 	validator   func() *jsonschema.Schema
 }
@@ -45,10 +46,13 @@ func schemaOf(t reflect.Type) *schema {
 		}}
 	root := r.ReflectFromType(t)
 	root.Version = ""
-	s := &schema{defaultOf: map[string]string{}, full: must(stdjson.Marshal(root))}
+	s := &schema{defaultOf: map[string]string{}, valuesOf: map[string][]string{}, full: must(stdjson.Marshal(root))}
 	defaults := map[string]any{}
 	for p := root.Properties.Oldest(); p != nil; p = p.Next() {
 		s.fields = append(s.fields, p.Key)
+		for _, value := range p.Value.Enum {
+			s.valuesOf[p.Key] = append(s.valuesOf[p.Key], fmt.Sprint(value))
+		}
 		if p.Value.Default != nil {
 			defaults[p.Key] = p.Value.Default
 			s.defaultOf[p.Key] = fmt.Sprint(p.Value.Default)

@@ -1,0 +1,248 @@
+// Package session is a session's closed event catalog, its reducer and its
+// decisions. It does no I/O: time, ids and model replies come in as arguments.
+package session
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/chat"
+	"orchestrator/internal/event"
+	"orchestrator/internal/modelerr"
+)
+
+// Catalog is every type that a session's log can hold, and who may write it.
+// That no agent may write approval.answered or message.posted is what keeps a
+// model from consenting for itself.
+var Catalog = event.Closed(
+	event.Define[Created]("The session began.", event.Human, event.System),
+	event.Define[WakeSet]("The globs that wake the session were replaced.", event.Human, event.System),
+	event.Define[Archived]("The session became read-only.", event.Human, event.System),
+	event.Define[MessagePosted]("Someone sent a message.", event.Human),
+	event.Define[WakeQueued]("An attention event matched the session's globs.", event.System),
+	event.Define[TurnStarted]("A turn began, and pinned what its requests are made from.", event.System),
+	event.Define[StepCompleted]("The model answered one request.", event.Agent),
+	event.Define[ToolStarted]("A call that writes or waits is about to run.", event.Agent),
+	event.Define[ToolCompleted]("A call has its one result.", event.Agent, event.System),
+	event.Define[ApprovalRequested]("A rule held a call for a person.", event.Agent),
+	event.Define[ApprovalAnswered]("A held call was decided, by a person or by its timer.", event.Human, event.System),
+	event.Define[TurnSuspended]("The turn is waiting, and costs nothing meanwhile.", event.System),
+	event.Define[TurnResumed]("A worker took the turn up again; any earlier worker is shut out.", event.Human, event.System),
+	event.Define[TurnCompleted]("The model gave its answer.", event.System),
+	event.Define[TurnCancelled]("Someone stopped the turn.", event.Human, event.System),
+	event.Define[TurnFailed]("The turn ended without an answer.", event.System),
+)
+
+// Created is the first event of every session.
+type Created struct {
+	Repo     string       `json:"repo"`
+	Title    string       `json:"title,omitzero"`
+	Operator string       `json:"operator"`
+	Access   access.Level `json:"access"`
+}
+
+// WakeSet replaces the globs. They apply to events stored after position Since.
+type WakeSet struct {
+	Globs []string `json:"globs"`
+	Since uint64   `json:"since"`
+}
+
+// Archived ends a session's log.
+type Archived struct{}
+
+// MessagePosted is input from a person.
+type MessagePosted struct {
+	Text string `json:"text"`
+}
+
+// WakeQueued is input from a build or a repository.
+type WakeQueued struct {
+	Build      string         `json:"build,omitzero"`
+	Event      event.Stored   `json:"event"`
+	BuildState jsontext.Value `json:"buildState,omitzero"`
+	// Position is where the event is in the log. Wakes arrive in that order, so
+	// the latest position is all it takes to drop a repeat.
+	Position uint64 `json:"position"`
+}
+
+// TriggerKind says what started a turn.
+type TriggerKind string
+
+// The triggers.
+const (
+	ByMessage TriggerKind = "message"
+	ByWake    TriggerKind = "wake"
+	ByRetry   TriggerKind = "retry"
+)
+
+// Trigger is why a turn started.
+type Trigger struct {
+	Kind TriggerKind `json:"kind"`
+}
+
+// TurnStarted opens a turn.
+type TurnStarted struct {
+	Turn    string  `json:"turn"`
+	Trigger Trigger `json:"trigger"`
+	Pin
+}
+
+// Pin is what a turn's requests need besides the conversation, so that none of
+// their bytes come from live state.
+type Pin struct {
+	Model chat.Model `json:"model"`
+	Skill event.Blob `json:"skill"`
+	Tools event.Blob `json:"tools"`
+	// Notes is left out while they are the same as in the turn before.
+	Notes *Notes `json:"notes,omitzero"`
+}
+
+// Notes is one revision of the repository's notes.
+type Notes struct {
+	Revision int64  `json:"revision"`
+	Document string `json:"document"`
+	ByAgent  bool   `json:"byAgent,omitzero"`
+}
+
+// StepCompleted is one reply of the model.
+type StepCompleted struct {
+	Turn  string      `json:"turn"`
+	Text  string      `json:"text"`
+	Calls []chat.Call `json:"calls"`
+	Usage chat.Usage  `json:"usage"`
+	// Through is the last event that the request was made from.
+	Through   int64      `json:"through"`
+	Echo      *chat.Echo `json:"echo,omitzero"`
+	Truncated bool       `json:"truncated,omitzero"`
+}
+
+// ToolStarted is stored before the call runs.
+type ToolStarted struct {
+	Turn string `json:"turn"`
+	Call string `json:"call"`
+	Tool string `json:"tool"`
+}
+
+// ToolCompleted holds a call's result, which is the failure body when not OK.
+type ToolCompleted struct {
+	Turn   string         `json:"turn"`
+	Call   string         `json:"call"`
+	Tool   string         `json:"tool"`
+	OK     bool           `json:"ok"`
+	Result jsontext.Value `json:"result"`
+}
+
+// ApprovalRequested holds one call, with exactly the input that would run.
+type ApprovalRequested struct {
+	Turn      string         `json:"turn"`
+	ID        string         `json:"id"`
+	Call      string         `json:"call"`
+	Tool      string         `json:"tool"`
+	Input     jsontext.Value `json:"input"`
+	Preview   event.Preview  `json:"preview"`
+	ExpiresAt time.Time      `json:"expiresAt"`
+	Rule      string         `json:"rule"`
+	Basis     string         `json:"basis,omitzero"`
+}
+
+// Decision is the answer to an approval.
+type Decision string
+
+// The decisions.
+const (
+	Approve Decision = "approve"
+	Deny    Decision = "deny"
+	Expired Decision = "expired"
+)
+
+// ApprovalAnswered decides a held call. Input and Basis are set if it was edited.
+type ApprovalAnswered struct {
+	ID       string         `json:"id"`
+	Decision Decision       `json:"decision"`
+	Reason   string         `json:"reason"`
+	Input    jsontext.Value `json:"input,omitzero"`
+	Basis    string         `json:"basis,omitzero"`
+}
+
+// Cause says why a turn was suspended or resumed.
+type Cause string
+
+// A turn is suspended for Approval or Budget, and resumed for any of these.
+const (
+	Approval Cause = "approval"
+	Budget   Cause = "budget"
+	Restart  Cause = "restart"
+	Crash    Cause = "crash"
+)
+
+// Limit is the config key of a budget.
+type Limit string
+
+// The budgets.
+const (
+	StepLimit  Limit = "max_steps"
+	TokenLimit Limit = "max_tokens_per_day"
+	WakeLimit  Limit = "max_wake_turns_per_hour"
+)
+
+// TurnSuspended parks a turn. A budget names its Limit, and Until if time lifts it.
+type TurnSuspended struct {
+	Turn  string    `json:"turn"`
+	Cause Cause     `json:"cause"`
+	Limit Limit     `json:"limit,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// TurnResumed starts a new epoch of the turn.
+type TurnResumed struct {
+	Turn  string `json:"turn"`
+	Cause Cause  `json:"cause"`
+}
+
+// Usage sums model calls.
+type Usage struct {
+	InputTokens  int64 `json:"inputTokens"`
+	OutputTokens int64 `json:"outputTokens"`
+	Steps        int   `json:"steps"`
+}
+
+// TurnCompleted ends a turn whose last step made no calls.
+type TurnCompleted struct {
+	Turn  string `json:"turn"`
+	Usage Usage  `json:"usage"`
+}
+
+// TurnCancelled ends a turn. Input after Through is still unread.
+type TurnCancelled struct {
+	Turn    string `json:"turn"`
+	Usage   Usage  `json:"usage"`
+	Through int64  `json:"through"`
+}
+
+// TurnFailed ends a turn. Input after Through is still unread.
+type TurnFailed struct {
+	Turn    string        `json:"turn"`
+	Kind    modelerr.Kind `json:"kind"`
+	Error   string        `json:"error"`
+	Usage   Usage         `json:"usage"`
+	Through int64         `json:"through"`
+}
+
+func (*Created) EventType() string           { return "session.created" }
+func (*WakeSet) EventType() string           { return "session.wake-set" }
+func (*Archived) EventType() string          { return "session.archived" }
+func (*MessagePosted) EventType() string     { return "message.posted" }
+func (*WakeQueued) EventType() string        { return "wake.queued" }
+func (*TurnStarted) EventType() string       { return "turn.started" }
+func (*StepCompleted) EventType() string     { return "step.completed" }
+func (*ToolStarted) EventType() string       { return "tool.started" }
+func (*ToolCompleted) EventType() string     { return "tool.completed" }
+func (*ApprovalRequested) EventType() string { return "approval.requested" }
+func (*ApprovalAnswered) EventType() string  { return "approval.answered" }
+func (*TurnSuspended) EventType() string     { return "turn.suspended" }
+func (*TurnResumed) EventType() string       { return "turn.resumed" }
+func (*TurnCompleted) EventType() string     { return "turn.completed" }
+func (*TurnCancelled) EventType() string     { return "turn.cancelled" }
+func (*TurnFailed) EventType() string        { return "turn.failed" }

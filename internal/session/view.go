@@ -1,0 +1,129 @@
+package session
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/event"
+)
+
+// Status is what a session is doing.
+type Status string
+
+// Running includes work that is due and has no worker yet.
+const (
+	Idle           Status = "idle"
+	Running        Status = "running"
+	Suspended      Status = "suspended"
+	StatusArchived Status = "archived"
+)
+
+// Status folds the state into one word.
+func (s *State) Status() Status {
+	switch {
+	case s.Archived:
+		return StatusArchived
+	case s.Turn != nil && s.Turn.Suspended != nil:
+		return Suspended
+	case s.Turn != nil || len(s.unread) > 0:
+		return Running
+	}
+	return Idle
+}
+
+// Summary is all that start-up, listings, timers and wakes need of a session.
+// Times are Unix milliseconds, since one summary a session stays in memory.
+type Summary struct {
+	Repo      string   `json:"repo"`
+	Operator  string   `json:"operator"`
+	Title     string   `json:"title,omitzero"`
+	Status    Status   `json:"status"`
+	Seq       int64    `json:"seq"`
+	Created   int64    `json:"created"`
+	Updated   int64    `json:"updated"`
+	Due       int64    `json:"due,omitzero"`
+	Globs     []string `json:"globs,omitempty"`
+	Approvals []string `json:"approvals,omitempty"`
+	Spend     Spend    `json:"spend,omitzero"`
+}
+
+// Summary is stored with each commit.
+func (s *State) Summary() Summary {
+	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Status: s.Status(), Seq: s.Seq,
+		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.spend}
+	if !s.Archived {
+		m.Globs = s.Globs
+	}
+	due := func(t time.Time) {
+		if ms := t.UnixMilli(); !t.IsZero() && (m.Due == 0 || ms < m.Due) {
+			m.Due = ms
+		}
+	}
+	for _, c := range s.pending {
+		m.Approvals = append(m.Approvals, c.Approval.ID)
+		due(c.Approval.ExpiresAt)
+	}
+	if m.Status == Suspended {
+		due(s.Turn.Suspended.Until)
+	}
+	return m
+}
+
+// PendingApproval is a held call as a person is shown it.
+type PendingApproval struct {
+	ID        string         `json:"id"`
+	Session   string         `json:"session"`
+	Repo      string         `json:"repo"`
+	Tool      string         `json:"tool"`
+	Input     jsontext.Value `json:"input"`
+	Preview   event.Preview  `json:"preview"`
+	ExpiresAt time.Time      `json:"expiresAt"`
+	Rule      string         `json:"rule"`
+}
+
+// Progress is where a session's latest turn stands.
+type Progress struct {
+	Status Status `json:"status"`
+	// Text is the agent's last words in that turn.
+	Text             string            `json:"text"`
+	PendingApprovals []PendingApproval `json:"pendingApprovals"`
+	LastFailure      *TurnFailed       `json:"lastFailure"`
+	Suspension       *TurnSuspended    `json:"suspension,omitzero"`
+}
+
+// Progress shares nothing that Apply will change.
+func (s *State) Progress() Progress {
+	p := Progress{Status: s.Status(), Text: s.Text, LastFailure: s.LastFailure}
+	for _, c := range s.pending {
+		a := c.Approval
+		p.PendingApprovals = append(p.PendingApprovals, PendingApproval{a.ID, s.ID, s.Repo, a.Tool, a.Input, a.Preview, a.ExpiresAt, a.Rule})
+	}
+	if s.Turn != nil {
+		p.Suspension = s.Turn.Suspended
+	}
+	return p
+}
+
+// View is a session as sessions.get returns it.
+type View struct {
+	ID        string       `json:"id"`
+	Repo      string       `json:"repo"`
+	Title     string       `json:"title"`
+	Operator  string       `json:"operator"`
+	Parent    *string      `json:"parent"`
+	Access    access.Level `json:"access"`
+	Wake      []string     `json:"wake"`
+	Seq       int64        `json:"seq"`
+	CreatedAt time.Time    `json:"createdAt"`
+	UpdatedAt time.Time    `json:"updatedAt"`
+	Usage     Usage        `json:"usage"`
+	Progress
+}
+
+// View shares nothing that Apply will change.
+func (s *State) View() View {
+	return View{ID: s.ID, Repo: s.Repo, Title: s.Title, Operator: s.Operator, Access: s.Access, Wake: s.Globs,
+		Seq: s.Seq, CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt, Usage: s.Usage, Progress: s.Progress()}
+}

@@ -1,0 +1,171 @@
+// Package turn runs turns: it decides, commits, calls the model and runs tools.
+// All it keeps in memory is which sessions have a worker now; what is due comes
+// from the log's summaries, so a restart needs nobody's help.
+package turn
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/aggregate"
+	"orchestrator/internal/approvals"
+	"orchestrator/internal/chat"
+	"orchestrator/internal/conversation"
+	"orchestrator/internal/event"
+	"orchestrator/internal/feed"
+	"orchestrator/internal/model"
+	"orchestrator/internal/registry"
+	"orchestrator/internal/session"
+	"orchestrator/internal/text"
+)
+
+// State is all that is folded from a session's log.
+type State struct {
+	session.State
+	talk    conversation.Conversation
+	encoded model.Cache
+}
+
+// Apply implements aggregate.State.
+func (s *State) Apply(e event.Event) {
+	s.State.Apply(e)
+	s.talk.Apply(e)
+}
+
+// Size implements aggregate.State.
+func (s *State) Size() int { return s.State.Size() + s.talk.Size() + s.encoded.Size() }
+
+// Store holds the sessions.
+type Store = aggregate.Store[*State, session.Summary]
+
+// Tx is a decision on one session.
+type Tx = aggregate.Tx[*State]
+
+// Commit is one commit of a session.
+type Commit = aggregate.Commit[session.Summary]
+
+// Completer is the model.
+type Completer interface {
+	Complete(context.Context, model.Request, model.Watcher) (chat.Reply, error)
+}
+
+// Config is what an Engine runs on.
+type Config struct {
+	Registry *registry.Registry
+	Client   Completer
+	Model    chat.Model
+	Skill    string
+	Masker   *text.Masker
+	Feed     *feed.Hub
+	// Principal returns an operator's present access.
+	Principal func(name string) access.Principal
+	// Notes returns a repository's present notes.
+	Notes func(ctx context.Context, repo string) (session.Notes, error)
+
+	Limits          session.Limits
+	ApprovalTimeout time.Duration
+	// MaxWorkers bounds the turns in flight, and MaxBacklog the sessions that wait for one. Zero means 4,096.
+	MaxWorkers, MaxBacklog int
+}
+
+// Engine owns the workers and timers of all sessions.
+type Engine struct {
+	Config
+	Store   *Store
+	rules   approvals.Rules
+	prompts prompts
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	loaded   bool
+	open     bool // between Start and Stop
+	workers  map[string]*worker
+	backlog  []string
+	queued   map[string]bool
+	timers   map[string]timer
+	troubles map[string]trouble
+	spent    session.Spend
+}
+
+// New adds the sessions to a set that has not been loaded yet.
+func New(set *aggregate.Set, c Config) *Engine {
+	const most = 4096
+	c.MaxWorkers, c.MaxBacklog = cmp.Or(c.MaxWorkers, most), cmp.Or(c.MaxBacklog, most)
+	e := &Engine{Config: c, prompts: prompts{log: set.Log},
+		workers: map[string]*worker{}, queued: map[string]bool{}, timers: map[string]timer{}, troubles: map[string]trouble{}}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.Store = aggregate.New[*State, session.Summary](set, aggregate.Kind[*State]{
+		Name: "session", Catalog: session.Catalog, Indexed: true, CacheBytes: 64 << 20,
+		New: func(id string) *State { return &State{State: session.State{ID: id}} },
+	})
+	e.Store.Observe(e.observe)
+	return e
+}
+
+// Start takes up whatever the log says is due. The set is loaded and the registry complete by now.
+func (e *Engine) Start(ctx context.Context, rules approvals.Rules) error {
+	e.rules = rules
+	if err := e.prompts.pin(ctx, e.Skill, e.Registry); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.loaded, e.open = true, true
+	e.dispatch()
+	return nil
+}
+
+// Stop starts no more turns, lets those in flight go on until ctx ends, and then
+// interrupts them. An interrupted turn resumes at the next start.
+func (e *Engine) Stop(ctx context.Context) {
+	e.mu.Lock()
+	e.open = false
+	for _, t := range e.timers {
+		t.Stop()
+	}
+	e.mu.Unlock()
+	defer context.AfterFunc(ctx, e.cancel)()
+	e.running.Wait()
+	e.cancel()
+}
+
+func (e *Engine) observe(c Commit) {
+	for i, line := range c.Lines {
+		e.Feed.Publish(c.Summary.Repo, c.ID, c.Events[i].Seq, func() jsontext.Value { return aggregate.Label(line, "session", c.ID) })
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.loaded && c.Events == nil {
+		e.spent.Add(c.Summary.Spend.Day, c.Summary.Spend.Tokens)
+	}
+	for _, ev := range c.Events {
+		if step, ok := ev.Payload.(*session.StepCompleted); ok {
+			e.spent.Add(session.Day(ev.TS), step.Usage.InputTokens+step.Usage.OutputTokens)
+		}
+	}
+	if w := e.workers[c.ID]; w == nil || w.leaving {
+		e.schedule(c.ID, c.Summary)
+	}
+}
+
+// World is what the session's decisions need to know at the time of tx.
+func (e *Engine) World(ctx context.Context, tx *Tx) session.World {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return session.World{Now: tx.Now, Limits: e.Limits, Spent: e.spent, Pin: func(s *session.State) session.Pin { return e.pin(ctx, s) }}
+}
+
+// caller is the access that a session's calls have now.
+func (e *Engine) caller(operator string, ceiling access.Level) access.Principal {
+	p := e.Principal(operator)
+	p.Name, p.Level = operator, access.Lower(p.Level, ceiling)
+	return p
+}

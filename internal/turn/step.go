@@ -1,0 +1,125 @@
+package turn
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"orchestrator/internal/chat"
+	"orchestrator/internal/event"
+	"orchestrator/internal/feed"
+	"orchestrator/internal/modelerr"
+	"orchestrator/internal/session"
+	"orchestrator/internal/text"
+)
+
+// maxModelText bounds a reply's text and each call's arguments, since every
+// later request carries them.
+const maxModelText = 256 << 10
+
+// step calls the model. The reply's leading reads run before it is stored, so
+// that they share its commit.
+func (w *worker) step() (outcome, error) {
+	tools, err := w.e.prompts.fill(w.ctx, &w.request, w.pin)
+	if err != nil {
+		return nil, err
+	}
+	live := &live{w: w, stream: w.e.Masker.Stream()}
+	reply, err := w.e.Client.Complete(w.ctx, w.request, live)
+	if err != nil {
+		live.Reset()
+		failure, ok := errors.AsType[*modelerr.Error](err)
+		if !ok || w.ctx.Err() != nil {
+			return nil, err
+		}
+		message := w.e.Masker.Scrub(failure.Message)
+		slog.Warn("a turn failed", "session", w.id, "kind", failure.Kind, "error", message)
+		return func(s *session.State) []event.Payload { return s.Fail(failure.Kind, message, w.through) }, nil
+	}
+	live.send(feed.Delta, live.stream.Flush())
+
+	step := w.stepOf(reply, tools)
+	calls := make([]session.Call, len(step.Calls))
+	for i, c := range step.Calls {
+		calls[i].Call = c
+	}
+	// If this fails the step is still stored, and its calls are assessed again.
+	followers, _ := w.assess(calls)
+	return record(append([]event.Payload{step}, followers...)...), nil
+}
+
+// stepOf makes a reply fit to store: clean, masked, bounded, and with our own keys.
+func (w *worker) stepOf(reply chat.Reply, tools *toolset) *session.StepCompleted {
+	mask := w.e.Masker
+	step := &session.StepCompleted{Turn: w.turn, Text: mask.Scrub(reply.Text), Calls: reply.Calls,
+		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated}
+	if len(step.Text) > maxModelText {
+		step.Text, step.Truncated = text.Cut(step.Text, maxModelText)+fmt.Sprintf("\n[cut from %d bytes]", len(step.Text)), true
+	}
+	if step.Echo != nil {
+		step.Echo.Fields = maskOpaque(mask, step.Echo.Fields)
+	}
+	for i := range step.Calls {
+		c := &step.Calls[i]
+		c.Key, c.Extra = newID(w.id), maskOpaque(mask, c.Extra)
+		if name, ok := tools.byWireName[c.Tool]; ok {
+			c.Tool = name
+		} else {
+			c.Tool = text.Line(mask.Scrub(c.Tool), 64)
+		}
+		switch arguments := jsontext.Value(c.Arguments); {
+		case len(arguments) > maxModelText:
+			c.Arguments, c.Dropped = "{}", len(arguments)
+		case strings.TrimSpace(c.Arguments) == "":
+			c.Arguments = "{}"
+		case arguments.IsValid():
+			c.Arguments = string(mask.ScrubJSON(arguments))
+		default:
+			c.Arguments = mask.Scrub(c.Arguments)
+		}
+	}
+	return step
+}
+
+// maskOpaque masks provider fields without cleaning them, which would break their
+// signatures. It also gives them the spelling that they will have when read back.
+func maskOpaque(mask *text.Masker, v jsontext.Value) jsontext.Value {
+	if len(v) == 0 {
+		return nil
+	}
+	stored, err := json.Marshal(jsontext.Value(mask.Mask(string(v))))
+	if err != nil {
+		return nil
+	}
+	return stored
+}
+
+// live relays the model's text to whoever is watching the session.
+type live struct {
+	w      *worker
+	stream *text.Stream
+	shown  bool
+}
+
+func (l *live) Text(delta string) { l.send(feed.Delta, l.stream.Write(delta)) }
+
+func (l *live) Reset() {
+	if l.stream = l.w.e.Masker.Stream(); l.shown {
+		l.send(feed.Reset, "")
+	}
+}
+
+func (l *live) send(kind, s string) {
+	if kind == feed.Delta && s == "" {
+		return
+	}
+	l.shown = kind == feed.Delta
+	l.w.e.Feed.Publish(l.w.repo, l.w.id, 0, func() jsontext.Value {
+		data, _ := json.Marshal(feed.Live{Session: l.w.id, Turn: l.w.turn, Type: kind, Text: s}) // clean text cannot fail
+		return data
+	})
+}
