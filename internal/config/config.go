@@ -24,7 +24,7 @@ const (
 	APIChat      = "chat"
 	APIResponses = "responses"
 
-	maxFileKiB = 1024
+	maxFileKiB = 256
 )
 
 // Config is the daemon's configuration, with every default applied. The tags

@@ -2,10 +2,12 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2"
@@ -18,7 +20,7 @@ import (
 func (f *file) decode(data []byte, cfg *Config) bool {
 	var doc map[string]any
 	if err := toml.Unmarshal(data, &doc); err != nil {
-		f.problems = append(f.problems, syntaxProblem(err))
+		f.problems = append(f.problems, syntaxProblem(data, err))
 		return false
 	}
 	f.lines = locate(data)
@@ -27,12 +29,18 @@ func (f *file) decode(data []byte, cfg *Config) bool {
 }
 
 // syntaxProblem leaves out the library's excerpt of the file, which could show a secret.
-func syntaxProblem(err error) problem {
-	line := 1
+func syntaxProblem(data []byte, err error) problem {
+	line, column := 1, 1
 	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ = decodeErr.Position()
+		line, column = decodeErr.Position()
 	}
 	reason := text.NewMasker().Scrub(strings.TrimPrefix(err.Error(), "toml: "))
+	if lines := strings.Split(string(data), "\n"); line <= len(lines) && column <= len(lines[line-1]) {
+		// The library names only the first byte of a character pasted from a web page.
+		if r, size := utf8.DecodeRuneInString(lines[line-1][column-1:]); size > 1 {
+			reason = fmt.Sprintf("unexpected character %#U; retype it as a plain space, quote or letter", r)
+		}
+	}
 	return problem{line, "not valid TOML: " + text.Line(reason, 200)}
 }
 

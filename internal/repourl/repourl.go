@@ -66,6 +66,9 @@ func Normalize(raw string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if len(u.Path) > MaxLen {
+		return "", errTooLong
+	}
 	if !printable(u.Path) {
 		return "", errControl
 	}
@@ -175,19 +178,10 @@ func remoteHost(u *url.URL) (string, error) {
 }
 
 func trimPath(p string) string {
-	p = path.Clean("/" + p)
-	for {
-		// A name of only dots may be left behind, as in "a/..git".
-		trimmed := strings.TrimRight(strings.TrimSuffix(p, ".git"), "/")
-		if trimmed == p {
-			return p
-		}
-		if p = trimmed; p == "" || p[len(p)-1] == '.' {
-			if p = path.Clean("/" + p); p == "/" {
-				return p
-			}
-		}
+	for p = path.Clean("/" + p); strings.HasSuffix(p, ".git"); {
+		p = path.Clean(strings.TrimSuffix(p, ".git"))
 	}
+	return p
 }
 
 // isNormal recognises the usual normalised URL without allocating.

@@ -92,9 +92,16 @@ func dirt(s string) (size int, replacement string, open bool) {
 
 // escapeLen measures the escape sequence at the start of s.
 func escapeLen(s string) (size int, open bool) {
-	if len(s) < 2 || strings.IndexByte("]PX^_", s[1]) < 0 {
+	final := 1
+	for final < len(s) && ' ' <= s[final] && s[final] <= '/' {
+		final++
+	}
+	if final == len(s) || strings.IndexByte("]PX^_", s[final]) < 0 {
 		_, _, size, state := ansi.DecodeSequence(s, ansi.NormalState, nil)
 		return size, state != ansi.NormalState
+	}
+	if final > 1 {
+		return final + 1, false // after an intermediate byte these open no string
 	}
 	// A title or a link runs to its terminator. A terminal would wait for that
 	// for ever, and would see one inside a character such as ✓. Here a string

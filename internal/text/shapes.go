@@ -184,11 +184,8 @@ func privateKey(s string) match {
 	}
 	var found match
 	last := header // the end of what is known to belong to the key
-	for i := header; i-last <= pemGap; {
-		if i == len(s) {
-			found.open = true
-			break
-		}
+	i := header
+	for i < len(s) && i-last <= pemGap {
 		n := base64.run(s[i:])
 		if n >= 48 || n >= 16 && i-last <= len("\r\n") {
 			last, found.end = i+n, i+n
@@ -204,6 +201,7 @@ func privateKey(s string) match {
 		}
 		i += max(n, 1)
 	}
+	found.open = found.open || i == len(s)
 	return found
 }
 
