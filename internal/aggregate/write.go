@@ -71,6 +71,9 @@ func (tx *Tx[S]) Emit(actor event.Actor, payloads ...event.Payload) {
 		}
 		tx.fold.seq++
 		e := event.Event{Seq: tx.fold.seq, TS: tx.Now, Actor: actor, Type: p.EventType(), Payload: p}
+		if open, ok := p.(*event.Open); ok {
+			e.Meta = open.Meta
+		}
 		tx.events = append(tx.events, e)
 		tx.apply(e)
 	}
