@@ -127,7 +127,7 @@ func (s *Store[S, M]) Events(ctx context.Context, id string, after int64, limit 
 		if err != nil {
 			return nil, err
 		}
-		c, err := open[None](ctx, s.log, r)
+		c, err := open[jsontext.Value](ctx, s.log, r)
 		if err != nil {
 			return nil, err
 		}
