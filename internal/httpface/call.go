@@ -29,11 +29,12 @@ func (f *Face) call(w http.ResponseWriter, r *http.Request, op string) {
 		f.refuse(w, r, err)
 		return
 	}
-	defer func() { f.gate.Leave(u.held) }()
 	if err := f.read(w, r, &u); err != nil {
+		f.gate.Leave(u.held)
 		f.refuse(w, r, err)
 		return
 	}
+	defer f.gate.Leave(u.held)
 	ctx, cancel := u.credential.Bind(r.Context())
 	defer cancel()
 	result, failure := f.cfg.Registry.Call(ctx, u.req)

@@ -12,6 +12,7 @@ import (
 	"orchestrator/internal/fault"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/repourl"
+	"orchestrator/internal/text"
 )
 
 // Ops returns the tokens.* operations.
@@ -68,6 +69,10 @@ type createInput struct {
 
 func (in *createInput) Canonicalise() (err error) {
 	for i, repo := range in.Repos {
+		// The registry has masked any credentials, and the marker is not valid in a URL.
+		if at := strings.LastIndexByte(repo, '@'); at > 0 {
+			repo = strings.ReplaceAll(repo[:at], text.Marker, "masked") + repo[at:]
+		}
 		if in.Repos[i], err = repourl.Normalize(repo); err != nil {
 			return fault.Invalid("repos.%d: %v", i, err)
 		}
