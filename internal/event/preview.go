@@ -21,3 +21,11 @@ func BasisOf(facts ...string) string {
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
+
+// Describe names the actor for a person to read.
+func (a Actor) Describe() string {
+	if a.Kind == Agent && a.Via != "" {
+		return "the agent in " + a.Via
+	}
+	return a.ID
+}
