@@ -1,0 +1,150 @@
+package builds
+
+import (
+	"fmt"
+	"strconv"
+
+	"orchestrator/internal/event"
+	"orchestrator/internal/fault"
+	"orchestrator/internal/text"
+)
+
+const (
+	// effectOverride marks an agent's undoing of what a person decided.
+	effectOverride  = "override"
+	effectAutoMerge = "builds.control:" + string(AutoMergeOn)
+	// kindCheck is the kind of an escalation that a failed check raised.
+	kindCheck = "check"
+)
+
+// summaries take the build's slug and status.
+var summaries = map[Action]string{
+	Pause:        "Pause build %s, which is %s.",
+	CancelPause:  "Withdraw the request to pause build %s, which is %s.",
+	Resume:       "Resume build %s, which is %s.",
+	AutoMergeOn:  "Let build %s, which is %s, merge by itself once it is green.",
+	AutoMergeOff: "Stop build %s, which is %s, from merging by itself.",
+	Abort:        "Abort build %s, which is %s.",
+	Discard:      "Discard build %s, which is %s.",
+}
+
+// control plans a request. Resuming a blocked build plans no event, since only an answer can.
+func (b *Build) control(action Action, by event.Actor) (event.Plan, error) {
+	if why := b.misfit(action); why != "" {
+		return event.Plan{}, fault.Refused("%s does not fit build %s, which is %s%s", action, b.slug, b.Status(), why)
+	}
+	if action == Resume && b.Status() == Blocked {
+		return b.plan(fmt.Sprintf("Change nothing: build %s is blocked, and needs an answer to go on.", b.slug), string(Blocked)), nil
+	}
+	request, summary := &Requested{Action: action}, fmt.Sprintf(summaries[action], b.slug, b.Status())
+	var plan event.Plan
+	switch {
+	case action == AutoMergeOn:
+		request.Commit = b.commit
+		plan = b.plan(summary, b.commit)
+	case (action == Resume || action == CancelPause) && b.pause != nil:
+		plan = b.plan(summary, strconv.FormatInt(b.pause.Seq, 10))
+		plan.Preview.Show("Paused by", b.pause.By.Describe())
+		if by.Kind == event.Agent && b.pause.By.Kind == event.Human {
+			plan.Effects = []string{effectOverride}
+		}
+	default:
+		plan = b.plan(summary)
+	}
+	plan.Events = []event.Payload{request}
+	return plan, nil
+}
+
+// misfit ends the sentence that refuses the action, or is empty if the action fits.
+func (b *Build) misfit(action Action) string {
+	status, pending := b.Status(), b.pendingAction()
+	switch {
+	case status.Finished():
+		return "; a finished build takes no controls"
+	case action == Discard && status == Queued:
+		return ""
+	case pending == Abort:
+		return " with an abort already requested; if its runner is gone, a person can end it by reporting " + TypeAborted
+	case action == Discard:
+		return "; only a queued build can be discarded, so use abort"
+	case action == pending && (action != Resume || status != Blocked):
+		return fmt.Sprintf(" with a %s already requested", pending)
+	case action == Pause && b.paused && pending != Resume:
+		return "; it has already paused"
+	case action == CancelPause && pending != Pause:
+		return "; no pause is waiting to take hold, and one that has is undone by resume"
+	case action == Resume && status != Paused && status != Blocked:
+		return "; it has not paused, and a pause that is only requested is undone by cancel-pause"
+	}
+	return ""
+}
+
+// plan shows the build under a summary. It goes stale with the facts or with
+// another attempt, and not as the build makes progress.
+func (b *Build) plan(summary string, facts ...string) event.Plan {
+	p := event.Preview{Summary: summary}
+	p.Show("Phase", b.phase)
+	p.Show("Branch", b.branch)
+	p.Show("Commit", b.commit)
+	if f := b.failure; f != nil {
+		p.Show("Failed phase", f.Phase)
+		p.Show("Failure", text.Line(f.Error, 300))
+	}
+	for _, e := range b.escalations {
+		p.Show("Question "+e.ID, shorten(e.Question, 1024))
+	}
+	if b.pr != nil {
+		p.Show("Pull request", b.pr.URL)
+	}
+	p.Show("Link", b.url)
+	return event.Plan{Proposal: event.Proposal{Preview: p, Basis: event.BasisOf(append(facts, strconv.Itoa(b.number))...)}}
+}
+
+func (b *Build) escalationIDs() (ids []string) {
+	for _, e := range b.escalations {
+		ids = append(ids, e.ID)
+	}
+	return ids
+}
+
+// answer plans an answer to all the open escalations.
+func (b *Build) answer(a Answered) (event.Plan, error) {
+	if len(b.escalations) == 0 {
+		return event.Plan{}, fault.Refused("build %s is %s, and has no open escalation to answer", b.slug, b.Status())
+	}
+	var facts []string
+	for _, e := range b.escalations {
+		if a.Resolution == Dismiss && e.Kind == kindCheck {
+			return event.Plan{}, fault.Refused("escalation %s of build %s is a failed check, which cannot be dismissed; answer with guidance or retry", e.ID, b.slug)
+		}
+		facts = append(facts, e.ID, e.Question)
+	}
+	// Words given to a build that merges by itself reach the base branch unreviewed.
+	merges := b.autoMerge && (a.Text != "" || a.Resolution == ReviseSpec)
+	plan := b.plan(a.summary(b.slug), append(facts, strconv.FormatBool(merges))...)
+	plan.Preview.Show("Answer", a.Text)
+	plan.Preview.Show("New spec", a.Body)
+	if merges {
+		plan.Effects = []string{effectAutoMerge}
+		plan.Preview.Show("Auto-merge", "on: the result will merge without another approval")
+	}
+	a.EscalationIDs = b.escalationIDs()
+	plan.Events = []event.Payload{&a}
+	return plan, nil
+}
+
+func (a *Answered) summary(slug string) string {
+	switch {
+	case a.Resolution == Guidance:
+		return fmt.Sprintf("Give blocked build %s guidance and let it go on.", slug)
+	case a.Resolution == Retry:
+		return fmt.Sprintf("Have blocked build %s run its step again.", slug)
+	case a.Resolution == Dismiss:
+		return fmt.Sprintf("Set aside the findings that block build %s.", slug)
+	case a.Resolution == RoundCeiling:
+		return fmt.Sprintf("Allow blocked build %s up to %d review rounds.", slug, a.Ceiling)
+	case a.Body == "":
+		return fmt.Sprintf("Restart blocked build %s with its ticket's text as the spec.", slug)
+	}
+	return fmt.Sprintf("Restart blocked build %s with a new spec.", slug)
+}
