@@ -88,7 +88,7 @@ func (d *chatDecoder) choice(c *choice) error {
 	}
 	d.started = true
 	next := &c.Delta
-	if c.Message != nil && d.size == 0 { // later, it would repeat the deltas
+	if c.Message != nil && d.size == 0 && !present(next.Content) && next.Calls == nil { // else it repeats the deltas
 		next = c.Message
 		for i := range next.Calls {
 			next.Calls[i].Index = position{i, true}
@@ -174,38 +174,46 @@ func (d *chatDecoder) addCall(next *callDelta) {
 // Neither index nor id can be trusted alone: each is sometimes absent, shared
 // by all calls, or repeated.
 func (d *chatDecoder) callFor(index position, id, name string, arguments fragment) *draftCall {
-	c := d.lastCall(func(c *draftCall) bool { return c.index == index && c.id == id && id != "" })
-	if c != nil {
-		again := bytes.Equal(c.arguments, arguments) || string(c.arguments) == "{}"
-		if name != "" && c.name != "" && (name != c.name || !again && opensObject(arguments)) && c.complete() {
+	here := func(c *draftCall) bool { return c.index == index || !index.known }
+	if c := d.lastCall(func(c *draftCall) bool { return id != "" && c.id == id && here(c) }); c != nil {
+		saidAgain := name == c.name && (bytes.Equal(c.arguments, arguments) || string(c.arguments) == "{}")
+		if !saidAgain && c.endedBy(name, arguments) {
 			return nil
 		}
 		return c
 	}
-	if !index.known && id != "" {
-		if c = d.lastCall(func(c *draftCall) bool { return c.id == id }); c != nil {
-			return c
-		}
-	}
-	c = d.lastCall(func(c *draftCall) bool { return c.index == index || !index.known })
+	c := d.lastCall(here)
+	var continues bool
 	switch {
-	case c == nil && name == "" && len(arguments) > 0: // the index changed in mid-call
-		return d.lastCall(func(c *draftCall) bool {
-			return (id == "" || id == c.id) && c == d.calls[len(d.calls)-1] && !c.complete()
-		})
-	case c == nil:
-		return nil
-	case id != "": // a new id, unless it comes late or each fragment gets its own
-		if c.id == "" && c.name == "" || name == "" && (c.id == "" || len(arguments) > 0 && !c.complete()) {
-			return c
-		}
-		return nil
-	case name == "" || c.name == "":
-		return c
-	case !index.known, name != c.name && (c.id == "" || len(c.arguments) > 0), opensObject(arguments) && c.complete():
+	case len(d.calls) == 0:
+	case c == nil: // a new index, unless it changed in mid-call
+		c = d.calls[len(d.calls)-1]
+		continues = name == "" && (id == "" || id == c.id) && len(arguments) > 0 && !c.complete()
+	case id != "" && c.id == "": // a new id, unless it comes late
+		continues = name == "" || c.name == ""
+	case id != "": // a new id, unless each fragment gets its own
+		continues = name == "" && len(arguments) > 0 && !c.complete()
+	case !index.known:
+		continues = name == "" || c.name == ""
+	default:
+		continues = !c.endedBy(name, arguments)
+	}
+	if !continues {
 		return nil
 	}
 	return c
+}
+
+// endedBy reports whether a delta with c's id or index is nonetheless another call.
+func (c *draftCall) endedBy(name string, arguments fragment) bool {
+	switch {
+	case name == "" || c.name == "":
+		return false
+	case name == c.name:
+		return opensObject(arguments) && c.complete()
+	}
+	// With no arguments on either side, it is more of the name.
+	return c.id == "" || len(c.arguments) > 0 || len(arguments) > 0
 }
 
 func (d *draft) lastCall(match func(*draftCall) bool) *draftCall {

@@ -61,6 +61,8 @@ type Client struct {
 	query    string // of the base URL, with its "?"
 	// deadline bounds an attempt that keeps sending bytes.
 	deadline time.Duration
+	// drain is how long a complete reply waits for its connection to become reusable.
+	drain time.Duration
 	// unusable is why no request can succeed, if that is known beforehand.
 	unusable *modelerr.Error
 }
@@ -77,6 +79,7 @@ func New(cfg Config) *Client {
 		http:     newHTTPClient(),
 		provider: modelerr.Provider{KeyEnv: cfg.APIKeyEnv, Secrets: []string{cfg.APIKey}},
 		deadline: max(30*time.Minute, 2*cfg.IdleTimeout),
+		drain:    50 * time.Millisecond,
 	}
 	base, err := url.Parse(cfg.BaseURL)
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -162,15 +165,12 @@ func (c *Client) attempt(ctx context.Context, d dialect, body net.Buffers, out *
 	dog := newWatchdog(c.cfg.IdleTimeout, c.deadline, cancel)
 	defer dog.stop()
 
-	path, dec := "chat/completions", decoder(&chatDecoder{draft: out})
-	if d.responses {
-		path, dec = "responses", &responsesDecoder{draft: out}
-	}
+	path, dec := d.route(out)
 	var res *http.Response
 	err := c.sdk.Post(ctx, path+c.query, nil, &res, option.WithMiddleware(c.exchange(body, dog)))
 	if err == nil {
 		defer res.Body.Close()
-		err = readReply(dog, dec, out)
+		err = readReply(dog, dec, out, c.drain)
 	}
 	if failure, ok := errors.AsType[*modelerr.Error](err); ok {
 		return chat.Reply{}, failure

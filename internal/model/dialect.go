@@ -57,6 +57,14 @@ func dialectOf(m chat.Model) dialect {
 	return d
 }
 
+// route returns the API's path, and a decoder that fills out.
+func (d dialect) route(out *draft) (string, decoder) {
+	if d.responses {
+		return "responses", &responsesDecoder{draft: out}
+	}
+	return "chat/completions", &chatDecoder{draft: out}
+}
+
 func hostOf(endpoint string) string {
 	u, err := url.Parse(endpoint)
 	if err != nil {

@@ -46,7 +46,7 @@ func (e *eventReader) release() {
 // next reads an event. It returns io.EOF at the clean end of the response.
 func (e *eventReader) next() error {
 	e.name, e.data = e.name[:0], e.data[:0]
-	for lines := 0; ; {
+	for afterFirst := false; ; { // whether the line before was the first of data
 		if len(e.pending) == 0 && !e.readLine() {
 			if errors.Is(e.err, io.EOF) && len(e.data) > 0 {
 				return nil // the last event may lack its blank line
@@ -56,28 +56,27 @@ func (e *eventReader) next() error {
 		line, rest := cutLine(e.pending)
 		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\uFEFF")), []byte(":"))
 		value = bytes.TrimSpace(value)
-		if lines == 1 && len(line) > 0 && jsontext.Value(e.data).IsValid(lenient) {
+		if afterFirst && len(line) > 0 && jsontext.Value(e.data).IsValid(lenient) {
 			return nil // some servers leave out the blank line
 		}
-		e.pending = rest
+		e.pending, afterFirst = rest, false
 		switch string(field) {
 		case "":
 			if len(line) == 0 && len(e.data) > 0 {
 				return nil
 			} else if len(line) == 0 {
-				e.name, lines = e.name[:0], 0
+				e.name = e.name[:0]
 			}
 		case "error": // llama.cpp's own field
 			e.name = append(e.name[:0], field...)
 			fallthrough
 		case "data":
-			if len(e.data) > 0 {
+			if afterFirst = len(e.data) == 0; !afterFirst {
 				e.data = append(e.data, '\n')
 			}
 			if e.data = append(e.data, value...); string(e.data) == doneMarker {
 				return nil
 			}
-			lines++
 		case "event":
 			e.name = append(e.name[:0], value...)
 		case "id", "retry":

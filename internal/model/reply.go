@@ -27,8 +27,6 @@ const (
 
 	// trailerWait is how long usage or a late filter verdict may follow the finish reason.
 	trailerWait = 2 * time.Second
-	// drainWait is how long a complete reply waits for its connection to become reusable.
-	drainWait = 50 * time.Millisecond
 
 	bytesPerToken = 4
 	idLength      = 9
@@ -101,7 +99,7 @@ func (d *draft) malformed(err error) error {
 }
 
 // readReply reads a 2xx response to its end.
-func readReply(dog *watchdog, dec decoder, out *draft) error {
+func readReply(dog *watchdog, dec decoder, out *draft, drain time.Duration) error {
 	events := newEventReader(dog)
 	defer events.release()
 	for !out.done {
@@ -118,7 +116,7 @@ func readReply(dog *watchdog, dec decoder, out *draft) error {
 			dog.allow(trailerWait)
 		}
 	}
-	dog.allow(drainWait)
+	dog.allow(drain)
 	_, _ = events.in.Discard(64 << 10) // failing to reach the end costs only the connection
 	if len(events.stray) > 0 && !out.finished && bytes.Contains(events.stray, []byte(`"error"`)) {
 		return out.provider.Stream(events.stray)

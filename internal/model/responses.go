@@ -68,7 +68,7 @@ type item struct {
 	itemSlot
 	index position
 	call  *draftCall
-	text  fragment
+	text  fragment // of a message, or the deltas of a call
 	ended bool
 }
 
@@ -92,8 +92,10 @@ func (d *responsesDecoder) event(name, data []byte) error {
 	case "response.output_text.delta", "response.refusal.delta":
 		d.addItemText(d.find(itemMessage, e.ItemID, e.Index), fragmentOf(e.Delta))
 	case "response.function_call_arguments.delta":
-		c, more := d.find(itemCall, e.ItemID, e.Index).call, fragmentOf(e.Delta)
-		c.arguments = append(c.arguments, more...)
+		it, more := d.find(itemCall, e.ItemID, e.Index), fragmentOf(e.Delta)
+		if it.text = append(it.text, more...); len(it.text) > 0 {
+			it.call.arguments = it.text // in place of what the item was announced with
+		}
 		d.size += len(more)
 	case "response.function_call_arguments.done":
 		d.setArguments(d.find(itemCall, e.ItemID, e.Index).call, e.Whole)
@@ -166,7 +168,7 @@ func (d *responsesDecoder) addItem(w *wireItem, index position, ended bool) {
 		}
 	} else {
 		it = d.open(w.Type, w.ID, index)
-		w.Arguments, w.Content = nil, nil // deltas or the finished item bring them
+		w.Content, w.Encrypted = nil, "" // they may be partial; deltas or the finished item bring them
 	}
 	d.fill(it, w)
 	it.ended = ended

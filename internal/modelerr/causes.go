@@ -1,6 +1,7 @@
 package modelerr
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -73,6 +74,8 @@ var (
 	settings      = []string{"temperature", "max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "reasoning.effort"}
 )
 
+var missingModel = regexp.MustCompile(`\bmodel:? \S+ (does not exist|(is |was )?not found)`)
+
 // cause applies the rules in order. Status 0 is an error in a stream that gave
 // no status of its own.
 func (r report) cause() cause {
@@ -126,7 +129,7 @@ func (r report) requestFault() cause {
 		return badKey
 	case r.has(moneyProse...):
 		return noCredit
-	case r.has(modelMarkers...):
+	case r.has(modelMarkers...), missingModel.MatchString(r.lower):
 		return unknownModel
 	case r.status == 404, r.status == 405, r.hasCode("not_found_error"):
 		return notFound
