@@ -1,0 +1,34 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+)
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "orchestrator",
+		Short: "The always-on operator agent for a repository's builds",
+		Long: `orchestrator is an agent that stays on call for a repository's builds. It wakes
+when one fails, looks into it, and asks a person before it does anything risky.
+
+New here? Try "orchestrator demo". Then, in a checkout, "orchestrator init" and
+"orchestrator serve".`,
+		Version:       buildVersion().Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, and nothing else, on stdout")
+	root.PersistentFlags().StringVar(&a.dataDir, "data-dir", "", "the daemon's data `directory` (default $ORCHESTRATOR_DATA_DIR, else ~/.local/state/orchestrator)")
+	_ = root.MarkPersistentFlagDirname("data-dir")
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Get started", a.serveCommand())
+	group("Script and administer", a.callCommand(), a.natsConfigCommand(), a.versionCommand())
+	return root
+}
