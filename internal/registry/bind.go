@@ -161,7 +161,7 @@ func (b *bound) propose(ctx context.Context) (p event.Proposal, err error) {
 }
 
 func (b *bound) canonical() (jsontext.Value, error) {
-	data, err := json.Marshal(b.input, json.Deterministic(true))
+	data, err := json.Marshal(b.input, json.Deterministic(true), jsontext.ReorderRawObjects(true))
 	if err != nil || b.req.Repo == "" {
 		return data, err
 	}

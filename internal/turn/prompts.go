@@ -26,14 +26,12 @@ type prompts struct {
 	skill, allTools, readTools event.Blob
 	// One entry for each version of the skill or the tools that an open turn has used.
 	skills, toolsets sync.Map
-}
-
-type toolset struct {
-	encoded    *model.Tools
+	// byWireName gives each tool's operation.
 	byWireName map[string]string
 }
 
 func (p *prompts) pin(ctx context.Context, skill string, r *registry.Registry) (err error) {
+	p.byWireName = map[string]string{}
 	if p.skill, err = p.log.PutBlob(ctx, promptOwner, []byte(skill)); err != nil {
 		return err
 	}
@@ -49,6 +47,7 @@ func (p *prompts) pinTools(ctx context.Context, r *registry.Registry, level acce
 	for _, op := range r.Ops() {
 		if op.Tool && op.Allows(level) {
 			specs = append(specs, chat.ToolSpec{Name: op.Name, Description: op.Description, Schema: op.BoundSchema()})
+			p.byWireName[model.WireName(op.Name)] = op.Name
 		}
 	}
 	data, err := json.Marshal(specs)
@@ -59,30 +58,17 @@ func (p *prompts) pinTools(ctx context.Context, r *registry.Registry, level acce
 }
 
 // fill gives a request the skill and tools that its turn pinned.
-func (p *prompts) fill(ctx context.Context, r *model.Request, pin session.Pin) (*toolset, error) {
-	var err error
+func (p *prompts) fill(ctx context.Context, r *model.Request, pin session.Pin) (err error) {
 	r.Skill, err = loadOnce(ctx, p.log, &p.skills, pin.Skill, func(data []byte) (model.Text, error) { return model.NewText(string(data)), nil })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	tools, err := loadOnce(ctx, p.log, &p.toolsets, pin.Tools, decodeTools)
-	if err != nil {
-		return nil, err
-	}
-	r.Tools = tools.encoded
-	return tools, nil
-}
-
-func decodeTools(data []byte) (*toolset, error) {
-	var specs []chat.ToolSpec
-	if err := json.Unmarshal(data, &specs); err != nil {
-		return nil, err
-	}
-	t := &toolset{encoded: model.NewTools(specs), byWireName: map[string]string{}}
-	for _, spec := range specs {
-		t.byWireName[model.WireName(spec.Name)] = spec.Name
-	}
-	return t, nil
+	r.Tools, err = loadOnce(ctx, p.log, &p.toolsets, pin.Tools, func(data []byte) (*model.Tools, error) {
+		var specs []chat.ToolSpec
+		err := json.Unmarshal(data, &specs)
+		return model.NewTools(specs), err
+	})
+	return err
 }
 
 func loadOnce[T any](ctx context.Context, log *eventlog.Log, cache *sync.Map, b event.Blob, decode func([]byte) (T, error)) (value T, _ error) {

@@ -24,8 +24,7 @@ const maxModelText = 256 << 10
 // step calls the model. The reply's leading reads run before it is stored, so
 // that they share its commit.
 func (w *worker) step() (outcome, error) {
-	tools, err := w.e.prompts.fill(w.ctx, &w.request, w.pin)
-	if err != nil {
+	if err := w.e.prompts.fill(w.ctx, &w.request, w.pin); err != nil {
 		return nil, err
 	}
 	live := &live{w: w, stream: w.e.Masker.Stream()}
@@ -42,7 +41,7 @@ func (w *worker) step() (outcome, error) {
 	}
 	live.send(feed.Delta, live.stream.Flush())
 
-	step := w.stepOf(reply, tools)
+	step := w.stepOf(reply)
 	calls := make([]session.Call, len(step.Calls))
 	for i, c := range step.Calls {
 		calls[i].Call = c
@@ -53,7 +52,7 @@ func (w *worker) step() (outcome, error) {
 }
 
 // stepOf makes a reply fit to store: clean, masked, bounded, and with our own keys.
-func (w *worker) stepOf(reply chat.Reply, tools *toolset) *session.StepCompleted {
+func (w *worker) stepOf(reply chat.Reply) *session.StepCompleted {
 	mask := w.e.Masker
 	step := &session.StepCompleted{Turn: w.turn, Text: mask.Scrub(reply.Text), Calls: reply.Calls,
 		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated}
@@ -66,7 +65,7 @@ func (w *worker) stepOf(reply chat.Reply, tools *toolset) *session.StepCompleted
 	for i := range step.Calls {
 		c := &step.Calls[i]
 		c.Key, c.Extra = newID(w.id), maskOpaque(mask, c.Extra)
-		if name, ok := tools.byWireName[c.Tool]; ok {
+		if name, ok := w.e.prompts.byWireName[c.Tool]; ok {
 			c.Tool = name
 		} else {
 			c.Tool = text.Line(mask.Scrub(c.Tool), 64)

@@ -1,0 +1,184 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"time"
+
+	"orchestrator/internal/aggregate"
+	"orchestrator/internal/approvals"
+	"orchestrator/internal/builds"
+	"orchestrator/internal/chat"
+	"orchestrator/internal/config"
+	"orchestrator/internal/event"
+	"orchestrator/internal/eventlog"
+	"orchestrator/internal/fault"
+	"orchestrator/internal/feed"
+	"orchestrator/internal/model"
+	"orchestrator/internal/notes"
+	"orchestrator/internal/registry"
+	"orchestrator/internal/repourl"
+	"orchestrator/internal/session"
+	"orchestrator/internal/sessions"
+	"orchestrator/internal/text"
+	"orchestrator/internal/tickets"
+	"orchestrator/internal/tokens"
+	"orchestrator/internal/turn"
+	"orchestrator/internal/wakes"
+	"orchestrator/skills"
+)
+
+// app is everything between the faces and the log.
+type app struct {
+	set      *aggregate.Set
+	registry *registry.Registry
+	feed     *feed.Hub
+	model    *model.Client
+	tokens   *tokens.Service
+	engine   *turn.Engine
+	waker    *wakes.Waker
+	sessions *sessions.Service
+}
+
+// assemble connects the parts, and neither reads nor writes the log.
+func assemble(log *eventlog.Log, o Options) (*app, error) {
+	cfg := o.Config
+	skill, err := skills.Operate(cfg.Orchestrator.Skill)
+	if err != nil {
+		return nil, err
+	}
+	masker := Masker(cfg, o.Getenv, o.Environ)
+	modelConfig := ModelConfig(cfg, o.Getenv)
+	a := &app{set: aggregate.NewSet(log), feed: new(feed.Hub), model: model.New(modelConfig)}
+	a.registry, a.tokens = registry.New(a.set, masker), tokens.New(a.set)
+
+	notes := notes.New(a.set)
+	a.engine = turn.New(a.set, turn.Config{
+		Registry: a.registry, Client: a.model, Model: modelConfig.Model, Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
+		Principal: a.tokens.Principal,
+		Notes: func(ctx context.Context, repo string) (session.Notes, error) {
+			n, err := notes.Current(ctx, repo)
+			return session.Notes{Revision: n.Revision, Document: masker.Mask(n.Document), ByAgent: n.Author.Kind == event.Agent}, err
+		},
+		Limits: session.Limits{Steps: cfg.Orchestrator.MaxSteps, WakeTurnsPerHour: cfg.Orchestrator.MaxWakeTurnsPerHour,
+			TokensPerDay: cfg.Orchestrator.MaxTokensPerDay},
+		ApprovalTimeout: cfg.Orchestrator.ApprovalTimeout.Duration,
+	})
+	a.waker = wakes.New(log, a.engine)
+	a.sessions = sessions.New(a.engine, a.waker)
+	a.tokens.SessionsOf = a.sessions.Of
+
+	built := builds.New(a.set, masker)
+	built.AfterReport = a.awaitWakes
+	wakes.Follow(a.waker, built.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
+
+	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), built.Ops(), tickets.New(a.set, tickets.States{}, nil).Ops())...)
+	return a, nil
+}
+
+// awaitWakes lets a reporter that asks about a session next find it already
+// woken. The report is on disk by now, so running out of time loses nothing.
+func (a *app) awaitWakes(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = a.waker.CatchUp(ctx)
+}
+
+func (a *app) load(ctx context.Context) error {
+	if err := a.set.Load(ctx); err != nil {
+		return fmt.Errorf("read the index: %w", err)
+	}
+	return a.tokens.Load(ctx)
+}
+
+func (a *app) stopTurns(grace time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	a.engine.Stop(ctx)
+}
+
+// stand makes the standing sessions: those of the config, or else one for the checkout that the daemon started in.
+func (a *app) stand(ctx context.Context, o Options) error {
+	globs := o.Config.Orchestrator.Wake
+	for _, repo := range o.Config.Repos {
+		if repo.Session != "" {
+			if err := a.sessions.Stand(ctx, repo.Session, repo.URL, globs); err != nil {
+				return err
+			}
+		}
+	}
+	if len(o.Config.Repos) > 0 {
+		return nil
+	}
+	repo, ok := config.Checkout(ctx, o.WorkDir)
+	if !ok {
+		return nil
+	}
+	id := "oncall"
+	err := a.sessions.Stand(ctx, id, repo.URL, globs)
+	if err != nil && fault.From(err).Kind == fault.Conflict {
+		// The default data directory may already serve another checkout.
+		id += "-" + repourl.Key(repo.URL)[:8]
+		err = a.sessions.Stand(ctx, id, repo.URL, globs)
+	}
+	slog.Info("serving this checkout", "repo", repo.URL, "session", id)
+	return err
+}
+
+func (a *app) rules(cfg *config.Config) (approvals.Rules, []string) {
+	var tools []approvals.Tool
+	for _, op := range a.registry.Ops() {
+		if op.Tool {
+			tools = append(tools, approvals.Tool{Name: op.Name, Discriminator: op.Discriminator, Qualifiers: op.Qualifiers()})
+		}
+	}
+	list := cfg.Orchestrator.Approvals
+	rules, inert := approvals.Parse(list, tools)
+	if slices.Equal(list, config.Default().Orchestrator.Approvals) {
+		inert = nil // nobody typed these
+	}
+	return rules, inert
+}
+
+// describe assembles the parts with no log behind them, for what they declare.
+func describe(cfg *config.Config) *app {
+	plain := *cfg
+	plain.Orchestrator.Skill = ""
+	a, _ := assemble(nil, Options{Config: &plain, Getenv: func(string) string { return "" }}) // only a skill file can fail
+	return a
+}
+
+// Inert says which of a config's approval rules match nothing, and why.
+func Inert(cfg *config.Config) []string {
+	_, inert := describe(cfg).rules(cfg)
+	return inert
+}
+
+// Operations returns every operation of a daemon with that config. They cannot be called.
+func Operations(cfg *config.Config) []*registry.Op { return describe(cfg).registry.Ops() }
+
+// Masker masks the secrets that a daemon with this config and environment knows.
+func Masker(cfg *config.Config, getenv func(string) string, environ []string) *text.Masker {
+	secrets := append(text.SecretsFromEnv(environ), getenv(cfg.Model.APIKeyEnv))
+	for _, name := range cfg.Orchestrator.SecretsEnv {
+		secrets = append(secrets, getenv(name))
+	}
+	return text.NewMasker(secrets...)
+}
+
+// ModelConfig is how a daemon with this config reaches its model.
+func ModelConfig(cfg *config.Config, getenv func(string) string) model.Config {
+	m := cfg.Model
+	endpoint := m.BaseURL
+	if u, err := url.Parse(m.BaseURL); err == nil {
+		endpoint = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	}
+	return model.Config{
+		Model: chat.Model{Name: m.Name, API: m.API, Endpoint: endpoint,
+			ReasoningEffort: m.ReasoningEffort, Temperature: m.Temperature, MaxOutputTokens: m.MaxOutputTokens},
+		BaseURL: m.BaseURL, APIKey: getenv(m.APIKeyEnv), APIKeyEnv: m.APIKeyEnv, MaxRetries: m.MaxRetries, IdleTimeout: m.IdleTimeout.Duration,
+	}
+}

@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"orchestrator/internal/tokens"
+)
+
+const (
+	clientFile = "client.json"
+	tokenFile  = "admin.token"
+)
+
+// ClientFile tells clients on this host how to reach the daemon.
+type ClientFile struct {
+	URL     string `json:"url"`
+	NATSURL string `json:"natsUrl"`
+	Token   string `json:"token"`
+}
+
+// ReadClientFile reads client.json from a data directory.
+func ReadClientFile(dataDir string) (c ClientFile, _ error) {
+	path := filepath.Join(dataDir, clientFile)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return c, err
+	}
+	if err := json.Unmarshal(data, &c); err != nil {
+		return c, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// dataDir is a data directory that this daemon holds.
+type dataDir struct {
+	path string
+	lock *flock.Flock
+}
+
+func lockDataDir(path string) (*dataDir, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot use the data directory: %w; choose another with --data-dir", err)
+	}
+	d := &dataDir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+	if locked, err := d.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("cannot lock the data directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another daemon is already using %s; stop it, or choose another directory with --data-dir", path)
+	}
+	// The file appearing is what says that this daemon is ready.
+	if err := os.Remove(filepath.Join(path, clientFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		d.unlock()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *dataDir) unlock() { d.lock.Close() }
+
+func (d *dataDir) write(name string, data []byte) error {
+	return renameio.WriteFile(filepath.Join(d.path, name), append(data, '\n'), 0o600, renameio.WithTempDir(d.path), renameio.WithStaticPermissions(0o600))
+}
+
+func (d *dataDir) writeClient(c ClientFile) error {
+	data, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return d.write(clientFile, data)
+}
+
+// adminToken returns the same secret at every start. The store has only its hash.
+func (d *dataDir) adminToken(ctx context.Context, t *tokens.Service) (string, error) {
+	data, err := os.ReadFile(filepath.Join(d.path, tokenFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	name := "admin" // a container's uid may have no name
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	saved := strings.TrimSpace(string(data))
+	secret, err := t.EnsureAdmin(ctx, name, saved)
+	if err != nil || secret == saved {
+		return secret, err
+	}
+	return secret, d.write(tokenFile, []byte(secret))
+}
+
+func (d *dataDir) rotated(c ClientFile, secret string) {
+	c.Token = secret
+	if err := errors.Join(d.write(tokenFile, []byte(secret)), d.writeClient(c)); err != nil {
+		slog.Error("the rotated admin token was not saved; restart the daemon to get one in client.json", "error", err)
+	}
+}
