@@ -75,7 +75,7 @@ func assemble(log *eventlog.Log, o Options) (*app, error) {
 	built.AfterReport = a.awaitWakes
 	wakes.Follow(a.waker, built.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
 
-	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), built.Ops(), tickets.New(a.set, tickets.States{}, nil).Ops())...)
+	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), built.Ops(), tickets.New(a.set, tickets.States{}).Ops())...)
 	return a, nil
 }
 
