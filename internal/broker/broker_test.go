@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
@@ -136,6 +138,29 @@ func TestCheckDurable(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCheckDurableAsksEveryServerOfACluster(t *testing.T) {
+	// Each config must name a route, so the first server's address is picked beforehand.
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	facetest.Must(t, err)
+	seed := l.Addr().String()
+	facetest.Must(t, l.Close())
+	config := func(name, listen string) string {
+		return broker.ServerConfig(broker.ConfigOptions{StoreDir: t.TempDir(), Password: "p"}) +
+			fmt.Sprintf("server_name: %s\ncluster { name: c, listen: %q, routes: [%q] }", name, listen, "nats://"+seed)
+	}
+	careful := serve(t, config("careful", seed), -1)
+	lazy := serve(t, strings.Replace(config("lazy", "127.0.0.1:-1"), "sync_interval: always", "", 1), -1)
+	// An election gives no signal to wait on.
+	facetest.Must(t, backoff.Retry(func() error {
+		if careful.JetStreamIsCurrent() && lazy.JetStreamIsCurrent() && careful.JetStreamIsLeader() != lazy.JetStreamIsLeader() {
+			return nil
+		}
+		return errors.New("the cluster has no leader")
+	}, backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxElapsedTime(facetest.Patience))))
+	b := dial(t, "orchestrator:p@"+careful.Addr().String())
+	wantError(t, b.CheckDurable(t.Context(), 1), `"lazy"`)
 }
 
 func TestDialNeverEchoesCredentials(t *testing.T) {

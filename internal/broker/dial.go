@@ -70,6 +70,8 @@ func (b *Broker) checkFeatures(ctx context.Context) error {
 	defer cancel()
 	info, err := js.AccountInfo(ctx)
 	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("its JetStream did not answer (%w); if it is a cluster, wait until that has a leader", ctx.Err())
 	case err != nil:
 		return fmt.Errorf("%w; turn JetStream on for this account, as `orchestrator nats-config` does", err)
 	case info.API.Level < 2: // atomic batches

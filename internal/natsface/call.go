@@ -29,7 +29,11 @@ type call struct {
 func (f *Face) receive(m *nats.Msg) {
 	id, subject, _ := strings.Cut(strings.TrimPrefix(m.Subject, inPrefix), ".")
 	c := &call{subject: subject, reply: m.Reply, size: m.Size()}
-	if err := f.accept(c, id, m); err != nil {
+	// Room is taken before the message is read, so that refusing keeps up with any flood.
+	if err := f.accepted.Enter(c.size); err != nil {
+		f.fail(c, fault.From(err))
+	} else if err := f.accept(c, id, m); err != nil {
+		f.accepted.Leave(c.size)
 		f.fail(c, fault.From(err))
 	}
 }
@@ -50,11 +54,13 @@ func (f *Face) accept(c *call, seatID string, m *nats.Msg) (err error) {
 	if len(c.req.Input) > registry.MaxInput {
 		return fault.TooLarge("the request", len(c.req.Input), registry.MaxInput)
 	}
-	if err := f.accepted.Enter(c.size); err != nil {
-		return err
+	if quoted := len(c.req.Input); quoted > c.size {
+		if err := f.accepted.Grow(c.size, quoted); err != nil {
+			return err
+		}
+		c.size = quoted
 	}
 	if c.seat.calls.Enter(0) != nil {
-		f.accepted.Leave(c.size)
 		return c.seat.credential.Err()
 	}
 	c.job = job{target: targetOf(c.req), write: !op.Hints.ReadOnly && !c.req.DryRun, start: func() { go f.run(c) }}
@@ -108,19 +114,19 @@ func (f *Face) fail(c *call, failure *fault.Error) {
 			micro.ErrorHeader:     {text.Line(failure.Message, 500)},
 			micro.ErrorCodeHeader: {strconv.Itoa(failure.Status())},
 		}})
-	case failure.Code == fault.CodeOverloaded:
-		// A line for each would add to the overload.
+	case failure.Code == fault.CodeOverloaded, failure.Code == fault.CodeUnavailable:
+		// These come by the thousand, and a line for each would make things worse.
 		f.shed.Add(1)
-		f.shedLog.Do(f.logShed)
+		f.shedLog.Do(func() { f.logShed(failure) })
 	default:
 		slog.Warn("a NATS message with no reply subject failed", "principal", c.req.Caller.Name,
 			"subject", publicPrefix+f.masker.Scrub(c.subject), "kind", failure.Kind, "error", f.masker.Scrub(failure.Message))
 	}
 }
 
-func (f *Face) logShed() {
+func (f *Face) logShed(latest *fault.Error) {
 	if n := f.shed.Swap(0); n > 0 {
-		slog.Error("overloaded: NATS messages with no reply subject were refused; publish more slowly, or as requests", "messages", n)
+		slog.Error("NATS messages with no reply subject were dropped; send them as requests to learn which", "messages", n, "code", latest.Code, "error", latest.Message)
 	}
 }
 

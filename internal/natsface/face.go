@@ -117,7 +117,7 @@ func (f *Face) listen() (err error) {
 		return err
 	}
 	// Messages wait here only until receive, which never blocks on a call, has sorted them.
-	if err := errors.Join(f.sub.SetPendingLimits(8*defaults.accepted, 2*defaults.bytes), f.conn.FlushTimeout(flushWait)); err != nil {
+	if err := errors.Join(f.sub.SetPendingLimits(8*defaults.accepted, defaults.bytes), f.conn.FlushTimeout(flushWait)); err != nil {
 		return err
 	}
 	f.feeds, err = newFeeds(f.cfg.Broker)
@@ -142,7 +142,7 @@ func (f *Face) Drain(ctx context.Context) {
 	defer cancel()
 	_ = f.accepted.Wait(last) // an append in progress ignores its context
 	f.watchers.Wait()
-	f.logShed()
+	f.logShed(gate.Stopping())
 	f.feeds.close(last)
 	_ = f.conn.FlushTimeout(flushWait)
 	f.conn.Close()
