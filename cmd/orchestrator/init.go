@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/cobra"
+
+	"orchestrator/internal/config"
+	"orchestrator/internal/fault"
+	"orchestrator/internal/render"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write an " + config.DefaultFile + " for this checkout",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			repo, inCheckout := config.Checkout(cmd.Context(), ".")
+			if err := writeConfig(starterConfig(repo.URL), force); err != nil {
+				return err
+			}
+			a.show(map[string]string{"path": config.DefaultFile, "repo": repo.URL}, func() {
+				if inCheckout {
+					a.out.Linef(render.Plain, "Wrote %s for %s.", config.DefaultFile, repo.URL)
+				} else {
+					a.out.Linef(render.Plain, "Wrote %s. This is not a git checkout, so fill in [[repos]] yourself.", config.DefaultFile)
+				}
+				a.out.Linef(render.Plain, "Next: name a model in it, test it with `orchestrator doctor`, and start `orchestrator serve`.")
+			})
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	return cmd
+}
+
+func writeConfig(content string, force bool) error {
+	mode := os.O_EXCL
+	if force {
+		mode = os.O_TRUNC
+	}
+	f, err := os.OpenFile(config.DefaultFile, os.O_WRONLY|os.O_CREATE|mode, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return fault.Conflicts("%s already exists; edit it, or replace it with --force", config.DefaultFile)
+	} else if err != nil {
+		return err
+	}
+	_, err = f.WriteString(content)
+	return cmp.Or(err, f.Close())
+}
+
+// starterConfig shows the defaults as comments, so that the file follows them when they change.
+func starterConfig(repo string) string {
+	defaults := config.Default()
+	repos := "# [[repos]]\n# url = 'https://github.com/acme/widgets'\n# session = 'oncall'\n"
+	if repo != "" {
+		repos = "[[repos]]\n" + setting("url", repo) + "session = 'oncall'\n"
+	}
+	return fmt.Sprintf(`# Settings that are commented out show their defaults. Secrets stay out of this
+# file: a key that ends in _env names an environment variable.
+
+[model]
+# Any OpenAI-compatible server will do; a local one is like http://127.0.0.1:8080/v1.
+# name = ''  # required, here or in $ORCHESTRATOR_MODEL
+%s%s
+[orchestrator]
+# The calls that wait for a person, as tool or tool:qualifier.
+%s
+# The events that wake a standing session.
+%s
+# The repository, and its standing session.
+%s`,
+		comment(setting("base_url", defaults.Model.BaseURL)), comment(setting("api_key_env", defaults.Model.APIKeyEnv)),
+		comment(setting("approvals", defaults.Orchestrator.Approvals)), comment(setting("wake", defaults.Orchestrator.Wake)), repos)
+}
+
+func setting[T string | []string](key string, value T) string {
+	var out strings.Builder
+	_ = toml.NewEncoder(&out).SetArraysMultiline(true).Encode(map[string]T{key: value}) // strings always encode
+	return out.String()
+}
+
+func comment(lines string) (out string) {
+	for line := range strings.Lines(lines) {
+		out += "# " + line
+	}
+	return out
+}

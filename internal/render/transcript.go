@@ -1,0 +1,221 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"orchestrator/internal/event"
+	"orchestrator/internal/feed"
+	"orchestrator/internal/session"
+	"orchestrator/internal/text"
+)
+
+const briefRunes = 100
+
+// Transcript writes a session's events as a conversation. The agent's words go
+// to Words as they come, and all else to Notes.
+type Transcript struct {
+	Words, Notes *Writer
+	// Full adds who spoke and when, and what a caller who waits for one turn says at its end.
+	Full    bool
+	Session session.View
+
+	shown   strings.Builder // the live text of the step in progress
+	midLine bool
+	// muted drops live text whose start was missed. The stored step makes up for it.
+	muted   bool
+	started string // the call that is running, if it writes
+}
+
+// NewTranscript returns a transcript of a session that was as given when its stream was opened.
+func NewTranscript(words, notes *Writer, s session.View) *Transcript {
+	return &Transcript{Words: words, Notes: notes, Session: s, muted: s.Status == session.Running}
+}
+
+// Live writes what the model is saying now.
+func (t *Transcript) Live(note feed.Live) {
+	if t.muted = t.muted || note.Type == feed.Reset; !t.muted {
+		t.say(time.Now(), note.Text)
+	}
+}
+
+func (t *Transcript) say(at time.Time, s string) {
+	if s == "" {
+		return
+	}
+	if t.Full && t.shown.Len() == 0 {
+		t.heading(at, "agent")
+	}
+	t.Words.Text(Plain, s)
+	t.shown.WriteString(s)
+	t.midLine = !strings.HasSuffix(s, "\n")
+}
+
+// Break ends a line that the agent's words left open.
+func (t *Transcript) Break() {
+	if t.midLine {
+		t.Words.Blank()
+		t.midLine = false
+	}
+}
+
+func (t *Transcript) heading(at time.Time, who string) {
+	t.Notes.Blank()
+	t.Notes.Text(Bold, oneLine(who))
+	t.Notes.Linef(Dim, "  %s", at.Local().Format(time.DateTime))
+}
+
+// Note writes a line between the agent's words.
+func (t *Transcript) Note(style Style, format string, args ...any) {
+	t.Break()
+	t.Notes.Linef(style, format, args...)
+}
+
+// endStep makes what was shown agree with what was stored.
+func (t *Transcript) endStep(e event.Event, stored string) {
+	rest, agrees := strings.CutPrefix(stored, t.shown.String())
+	if !agrees && strings.TrimSpace(stored) == strings.TrimSpace(t.shown.String()) {
+		rest = ""
+	} else if !agrees {
+		t.Note(Dim, "(that reply broke off; disregard it)")
+		t.shown.Reset()
+	}
+	t.say(e.TS, rest)
+	t.nextStep(e)
+}
+
+func (t *Transcript) nextStep(after event.Event) {
+	t.Break()
+	t.shown.Reset()
+	t.muted = t.muted && after.Seq <= t.Session.Seq
+}
+
+// Event writes a stored event.
+func (t *Transcript) Event(e event.Event) {
+	switch p := e.Payload.(type) {
+	case *session.StepCompleted:
+		t.endStep(e, p.Text)
+		if p.Truncated {
+			t.Note(Yellow, "(the reply was cut at its length limit)")
+		}
+		for _, c := range p.Calls {
+			t.Note(Dim, "→ %s %s", oneLine(c.Tool), text.Line(c.Arguments, briefRunes))
+		}
+	case *session.ToolStarted:
+		t.started = p.Call
+	case *session.ToolCompleted:
+		if !p.OK {
+			t.Note(Red, "✗ %s: %s", oneLine(p.Tool), text.Line(gjson.GetBytes(p.Result, "error").Str, 3*briefRunes))
+		} else if p.Call == t.started {
+			t.Note(Green, "✓ %s", oneLine(p.Tool))
+		}
+	case *session.MessagePosted:
+		t.Break()
+		t.heading(e.TS, e.Actor.ID)
+		t.Notes.Block(Plain, "> ", p.Text)
+	case *session.WakeQueued:
+		t.Break()
+		t.heading(e.TS, "wake")
+		t.Notes.Linef(Cyan, "%s", wakeLine(p))
+	case *session.TurnCompleted, *session.TurnCancelled, *session.TurnFailed:
+		t.nextStep(e)
+	}
+	if t.Full {
+		t.state(e)
+	}
+}
+
+func wakeLine(w *session.WakeQueued) string {
+	line := w.Event.Type + " on the repository"
+	if w.Build != "" {
+		line = w.Event.Type + " on build " + w.Build
+	}
+	for _, field := range []string{"error", "question", "summary"} {
+		if why := gjson.GetBytes(w.Event.Payload, field).Str; why != "" {
+			return oneLine(line) + ": " + text.Line(why, briefRunes)
+		}
+	}
+	return oneLine(line)
+}
+
+// state writes the events that change what the session is doing.
+func (t *Transcript) state(e event.Event) {
+	switch p := e.Payload.(type) {
+	case *session.Created:
+		t.Note(Dim, "Session %s on %s", t.Session.ID, p.Repo)
+	case *session.WakeSet:
+		t.Note(Dim, "Wakes on %s", Globs(p.Globs))
+	case *session.Archived:
+		t.Note(Dim, "Archived by %s.", e.Actor.ID)
+	case *session.ApprovalRequested:
+		t.Break()
+		t.Notes.Approval(session.PendingApproval{ID: p.ID, Tool: p.Tool, Input: p.Input, Preview: p.Preview, ExpiresAt: p.ExpiresAt, Rule: p.Rule}, time.Now())
+	case *session.ApprovalAnswered:
+		t.Note(Yellow, "%s", answerLine(e.Actor, p))
+	case *session.TurnSuspended:
+		if p.Cause == session.Budget {
+			t.Note(Yellow, "%s", BudgetStop(p, time.Now()))
+		}
+	case *session.TurnResumed:
+		if p.Cause == session.Restart || p.Cause == session.Crash {
+			t.Note(Dim, "The turn goes on after a %s.", p.Cause)
+		}
+	case *session.TurnCompleted:
+		t.Note(Dim, "Turn completed (%s).", Usage(p.Usage))
+	case *session.TurnCancelled:
+		t.Note(Yellow, "Turn cancelled by %s.", e.Actor.ID)
+	case *session.TurnFailed:
+		t.Note(Red, "Turn failed (%s): %s", p.Kind, oneLine(p.Error))
+	case nil:
+		t.Note(Dim, "(%s)", oneLine(e.Type))
+	}
+}
+
+func answerLine(by event.Actor, a *session.ApprovalAnswered) string {
+	line := "Approval " + a.ID + " expired"
+	switch a.Decision {
+	case session.Approve:
+		line = by.ID + " approved " + a.ID
+	case session.Deny:
+		line = by.ID + " denied " + a.ID
+	}
+	if len(a.Input) > 0 {
+		line += " with the input " + string(a.Input)
+	}
+	if a.Reason != "" {
+		line += ": " + a.Reason
+	}
+	return oneLine(line)
+}
+
+// BudgetStop says which limit suspended a turn.
+func BudgetStop(s *session.TurnSuspended, now time.Time) string {
+	if s.Until.After(now) {
+		return fmt.Sprintf("The turn stopped at %s, and goes on by itself %s.", s.Limit, Relative(s.Until, now))
+	}
+	return fmt.Sprintf("The turn stopped at %s.", s.Limit)
+}
+
+// Usage describes what model calls came to.
+func Usage(u session.Usage) string {
+	return fmt.Sprintf("%s, %d tokens in, %d out", Count(u.Steps, "step"), u.InputTokens, u.OutputTokens)
+}
+
+// Globs lists what wakes a session.
+func Globs(globs []string) string {
+	if len(globs) == 0 {
+		return "nothing"
+	}
+	return oneLine(strings.Join(globs, ", "))
+}
+
+// Count gives a number with its noun.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
