@@ -180,7 +180,7 @@ func (d *responsesDecoder) find(kind, id string, index position) *item {
 	for _, match := range []func(*item) bool{
 		func(it *item) bool { return id != "" && it.ID == id && (it.index == index || !index.known) },
 		func(it *item) bool { return index.known && it.index == index && (!it.ended || id == "") },
-		func(it *item) bool { return !(index.known && it.index.known) && !it.ended },
+		func(it *item) bool { return (!index.known || !it.index.known) && !it.ended },
 	} {
 		for _, it := range slices.Backward(d.items) {
 			if it.Type == kind && match(it) {
