@@ -13,21 +13,20 @@ import (
 	"orchestrator/internal/text"
 )
 
-// BuildOf finds the build that was dispatched from a ticket, or returns nil. It
-// runs under the lock of the repository's tickets, so it must not block.
-type BuildOf func(repo, ticketID string) *Build
-
 // Service serves the tickets of every repository.
 type Service struct {
-	store   *aggregate.Store[*board, aggregate.None]
-	states  States
-	buildOf BuildOf
+	// BuildOf, if set before the first call, finds the build that was dispatched from
+	// a ticket, or returns nil. It runs under the tickets' lock, so it must not block.
+	BuildOf func(repo, ticketID string) *Build
+
+	store  *aggregate.Store[*board, aggregate.None]
+	states States
 }
 
 // New adds the tickets to a set that has not been loaded yet. The states must
-// pass Validate, as the zero States does. With a nil buildOf, no ticket has a build.
-func New(set *aggregate.Set, states States, buildOf BuildOf) *Service {
-	return &Service{states: states, buildOf: buildOf, store: aggregate.New[*board, aggregate.None](set, aggregate.Kind[*board]{
+// pass Validate, as the zero States does.
+func New(set *aggregate.Set, states States) *Service {
+	return &Service{states: states, store: aggregate.New[*board, aggregate.None](set, aggregate.Kind[*board]{
 		Name: "tickets", Catalog: Catalog, New: newBoard, Indexed: true, CacheBytes: 64 << 20,
 	})}
 }
@@ -114,8 +113,8 @@ func (s *Service) get(ctx context.Context, _ *registry.Call, in *Ref) (Result, e
 
 func (s *Service) result(repo string, b *board, t *ticket) Result {
 	out := desk{b, s.states}.result(t)
-	if s.buildOf != nil {
-		out.Build = s.buildOf(repo, out.Ticket.ID)
+	if s.BuildOf != nil {
+		out.Build = s.BuildOf(repo, out.Ticket.ID)
 	}
 	return out
 }
