@@ -195,8 +195,8 @@ func (b *Build) applyReport(e event.Event, p gjson.Result) {
 		b.stage, b.phase = Running, cmp.Or(nameAt(p, "phase"), b.phase)
 	case TypeEscalation:
 		raised := Escalation{ID: escalationID(p, e.Seq), Question: textAt(p, "question"), Kind: nameAt(p, "kind"), Seq: e.Seq}
-		others := slices.DeleteFunc(slices.Clone(b.escalations), func(x Escalation) bool { return x.ID == raised.ID })
-		b.escalations = append(others, raised)
+		b.escalations = slices.DeleteFunc(slices.Clone(b.escalations), func(x Escalation) bool { return x.ID == raised.ID })
+		b.escalations = append(b.escalations, raised)
 	case TypePaused:
 		b.paused = true
 		b.acknowledge(Pause)
