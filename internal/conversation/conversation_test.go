@@ -2,6 +2,7 @@ package conversation_test
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"reflect"
 	"strings"
@@ -22,6 +23,8 @@ import (
 	"orchestrator/internal/session"
 	"orchestrator/internal/text"
 )
+
+var _ = flag.Set("rapid.seed", "1") // repeatable, unless the command line gives another seed
 
 var (
 	person = event.Actor{Kind: event.Human, ID: "oncall"}

@@ -3,6 +3,7 @@ package eventlog_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -17,6 +18,8 @@ import (
 	"orchestrator/internal/fault"
 	"orchestrator/internal/logtest"
 )
+
+var _ = flag.Set("rapid.seed", "1") // repeatable, unless the command line gives another seed
 
 var name = eventlog.Name{Kind: "thing", ID: "a"}
 
