@@ -120,7 +120,9 @@ func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record)) err
 }
 
 func (l *Log) drain(consumer jetstream.Consumer, visit func(Record)) error {
-	msgs, err := consumer.Messages(jetstream.PullMaxBytes(4 * pageBytes))
+	// A pull bounded in bytes will not do: this kind of consumer skips the commit that
+	// does not fit. Even of the largest commits, 64 stay within what a connection buffers.
+	msgs, err := consumer.Messages(jetstream.PullMaxMessages(64))
 	if err != nil {
 		return err
 	}
