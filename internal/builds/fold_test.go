@@ -1,6 +1,7 @@
 package builds_test
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 	"orchestrator/internal/logtest"
 	rt "orchestrator/internal/registry/registrytest"
 )
+
+var _ = flag.Set("rapid.seed", "1") // the command line can give another
 
 func TestTheCachedFoldIsTheColdFold(t *testing.T) {
 	steps := []string{

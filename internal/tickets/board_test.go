@@ -1,6 +1,7 @@
 package tickets
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ import (
 	rt "orchestrator/internal/registry/registrytest"
 	"orchestrator/internal/repourl"
 )
+
+var _ = flag.Set("rapid.seed", "1") // the command line can give another
 
 const fewTickets = 5
 
