@@ -26,7 +26,8 @@ JSON is the input itself, - for stdin, or @FILE. "orchestrator tools" lists the
 operations, and "orchestrator tools NAME" describes one's input.`,
 		Example: `  orchestrator call builds.list '{"repo":"https://github.com/acme/widgets"}'
   orchestrator call --dry-run tickets.create @ticket.json`,
-		Args: named("OPERATION", "[JSON]"),
+		Args:              named("OPERATION", "[JSON]"),
+		ValidArgsFunction: a.completeOperations(),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			a.json = true
 			input := jsontext.Value("{}")

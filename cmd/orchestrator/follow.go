@@ -26,14 +26,6 @@ func (a *app) open(ctx context.Context, t *render.Transcript, after int64, patie
 		}})
 }
 
-func showItem(t *render.Transcript, item client.Item) {
-	if item.Live != nil {
-		t.Live(*item.Live)
-	} else {
-		t.Event(item.Event)
-	}
-}
-
 // write is a call that sets a turn going.
 type write struct {
 	op    string
@@ -72,7 +64,7 @@ func (a *app) follow(ctx context.Context, s *session.View, w write, wait time.Du
 	}
 	out, err = stream.Settle(receipt, w.op == "sessions.post", func(item client.Item) {
 		if !a.json && item.Event.Seq != receipt.Seq {
-			showItem(t, item)
+			t.Show(item.Event, item.Live)
 		}
 	})
 	s.Seq, s.Progress = stream.Cursor(), out.Progress

@@ -53,7 +53,7 @@ func (a *app) tail(ctx context.Context, s session.View, after int64, follow bool
 			return err
 		}
 		if !a.json {
-			showItem(t, item)
+			t.Show(item.Event, item.Live)
 		} else if item.Live == nil {
 			a.out.JSONLine(item.JSON)
 		}

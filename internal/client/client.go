@@ -161,6 +161,9 @@ func (e Endpoint) unreachable(cause error) error {
 
 // stranger is a reply from something else, such as a proxy whose daemon is down.
 func (e Endpoint) stranger(res *http.Response) error {
+	if res.StatusCode == http.StatusRequestEntityTooLarge {
+		return fault.Invalid("the request is too large for a proxy at %s", e.URL).WithCode(fault.CodeTooLarge)
+	}
 	return Unreachable("what answers at %s is not the daemon (HTTP %d); %s", e.URL, res.StatusCode, e.IfDown)
 }
 

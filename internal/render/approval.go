@@ -6,7 +6,6 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"orchestrator/internal/event"
 	"orchestrator/internal/session"
 	"orchestrator/internal/text"
 )
@@ -18,19 +17,13 @@ func (w *Writer) Approval(a session.PendingApproval, now time.Time) {
 	if a.ExpiresAt.After(now) {
 		expires = Relative(a.ExpiresAt, now)
 	}
-	w.Fields("  ", [2]string{"Id", a.ID}, [2]string{"Session", a.Session}, [2]string{"Repo", a.Repo}, [2]string{"Held by", a.Rule},
-		[2]string{"Expires", expires}, [2]string{"Call", a.Tool + " " + inert(string(a.Input))})
-	w.Preview(a.Preview)
-}
-
-// Preview writes a preview's details and changes.
-func (w *Writer) Preview(p event.Preview) {
-	details := make([][2]string, len(p.Details))
-	for i, d := range p.Details {
-		details[i] = [2]string{d.Name, d.Value}
+	fields := [][2]string{{"Id", a.ID}, {"Session", a.Session}, {"Repo", a.Repo}, {"Held by", a.Rule},
+		{"Expires", expires}, {"Call", a.Tool + " " + inert(string(a.Input))}}
+	for _, d := range a.Preview.Details {
+		fields = append(fields, [2]string{d.Name, d.Value})
 	}
-	w.Fields("  ", details...)
-	for _, c := range p.Changes {
+	w.Fields("  ", fields...)
+	for _, c := range a.Preview.Changes {
 		w.Linef(Dim, "  Change to %s", oneLine(c.Field))
 		w.diff(text.Clean(c.Before), text.Clean(c.After))
 	}

@@ -35,9 +35,11 @@ func NewTranscript(words, notes *Writer, s session.View) *Transcript {
 	return &Transcript{Words: words, Notes: notes, Session: s, muted: s.Status == session.Running}
 }
 
-// Live writes what the model is saying now.
-func (t *Transcript) Live(note feed.Live) {
-	if t.muted = t.muted || note.Type == feed.Reset; !t.muted {
+// Show writes what the model is saying now, or with no such note a stored event.
+func (t *Transcript) Show(e event.Event, note *feed.Live) {
+	if note == nil {
+		t.event(e)
+	} else if t.muted = t.muted || note.Type == feed.Reset; !t.muted {
 		t.say(time.Now(), note.Text)
 	}
 }
@@ -93,8 +95,7 @@ func (t *Transcript) nextStep(after event.Event) {
 	t.muted = t.muted && after.Seq <= t.Session.Seq
 }
 
-// Event writes a stored event.
-func (t *Transcript) Event(e event.Event) {
+func (t *Transcript) event(e event.Event) {
 	switch p := e.Payload.(type) {
 	case *session.StepCompleted:
 		t.endStep(e, p.Text)

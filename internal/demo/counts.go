@@ -1,0 +1,76 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"orchestrator/internal/builds"
+	"orchestrator/internal/client"
+	"orchestrator/internal/session"
+)
+
+// Counts is what the daemon holds at the end of the story.
+type Counts struct {
+	Tickets       int           `json:"tickets"`
+	AbortRequests int           `json:"abortRequests"`
+	BuildStatus   builds.Status `json:"buildStatus"`
+}
+
+func (c Counts) String() string {
+	return fmt.Sprintf("%d tickets, %d abort requests and a build that is %s", c.Tickets, c.AbortRequests, c.BuildStatus)
+}
+
+// tally works out from the agent's calls what the counts should be, whatever a model chose to do.
+type tally struct {
+	tickets map[string]bool
+	aborts  map[string]bool // by call: whether it succeeded
+}
+
+func (t *tally) note(item client.Item) {
+	switch p := item.Event.Payload.(type) {
+	case *session.StepCompleted:
+		for _, c := range p.Calls {
+			if c.Tool == "builds.control" && gjson.Get(c.Arguments, "action").Str == string(builds.Abort) {
+				t.aborts[c.Key] = false
+			}
+		}
+	case *session.ToolCompleted:
+		if _, isAbort := t.aborts[p.Call]; isAbort {
+			t.aborts[p.Call] = p.OK
+		} else if p.OK && p.Tool == "tickets.create" {
+			t.tickets[gjson.GetBytes(p.Result, "ticket.id").String()] = true
+		}
+	}
+}
+
+func (t *tally) expected() Counts {
+	want := Counts{Tickets: len(t.tickets), BuildStatus: builds.Done}
+	for _, succeeded := range t.aborts {
+		if succeeded {
+			want.AbortRequests, want.BuildStatus = want.AbortRequests+1, builds.Aborted
+		}
+	}
+	return want
+}
+
+func (s *stage) count(ctx context.Context) (c Counts, err error) {
+	get := func(op string, input client.Input, path string) gjson.Result {
+		var result client.Result[struct{}]
+		if err == nil {
+			result, err = client.Call[struct{}](ctx, s.client, op, input.With("repo", s.repo.URL))
+		}
+		return gjson.GetBytes(result.JSON, path)
+	}
+	for _, state := range get("tickets.list", client.Input{}, "states").Array() {
+		c.Tickets += int(get("tickets.list", client.Input{"state": state.Str}, "tickets.#").Int())
+	}
+	for _, kind := range get("builds.events", client.Input{"slug": slug, "limit": 1000}, "events.#.type").Array() {
+		if kind.Str == builds.Abort.EventType() {
+			c.AbortRequests++
+		}
+	}
+	c.BuildStatus = builds.Status(get("builds.get", client.Input{"slug": slug}, "status").Str)
+	return c, err
+}
