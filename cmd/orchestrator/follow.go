@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"orchestrator/internal/client"
@@ -14,16 +15,18 @@ import (
 // patience is how long a command that waits for a turn also waits for a daemon that has gone.
 const patience = 2 * time.Minute
 
-// open starts a stream of a session, and a transcript for it.
-func (a *app) open(ctx context.Context, t *render.Transcript, after int64, patience time.Duration) (*client.Stream, error) {
-	return a.client.Follow(ctx, client.Follow{Session: t.Session.ID, After: after, Live: !a.json, Patience: patience,
-		Away: func(away bool) {
-			if t.Break(); away {
-				a.log.Linef(render.Dim, "(lost the daemon; waiting for it to come back)")
-			} else {
-				a.log.Linef(render.Dim, "(the daemon is back)")
-			}
-		}})
+// open starts a stream for a transcript.
+func (a *app) open(ctx context.Context, t *render.Transcript, after int64, limit time.Duration) (*client.Stream, error) {
+	return a.client.Follow(ctx, client.Follow{Session: t.Session.ID, After: after, Live: !a.json,
+		Patience: client.Patience{Limit: limit, Away: func(away bool) { t.Break(); a.noteAway(away) }}})
+}
+
+func (a *app) noteAway(away bool) {
+	if away {
+		a.log.Linef(render.Dim, "(lost the daemon; waiting for it to come back)")
+	} else {
+		a.log.Linef(render.Dim, "(the daemon is back)")
+	}
 }
 
 // write is a call that sets a turn going.
@@ -34,8 +37,14 @@ type write struct {
 	stored func()
 }
 
+// send makes a write once, even if the daemon dies between storing it and saying so.
 func (a *app) send(ctx context.Context, w write) (sessions.Receipt, error) {
-	receipt, err := client.Call[sessions.Receipt](ctx, a.client, w.op, w.input)
+	var receipt client.Result[sessions.Receipt]
+	once := client.Options{IdempotencyKey: rand.Text()}
+	err := client.Patience{Limit: patience, Away: a.noteAway}.Do(ctx, func() (err error) {
+		receipt, err = client.CallWith[sessions.Receipt](ctx, a.client, w.op, w.input, once)
+		return err
+	})
 	if err == nil && w.stored != nil {
 		w.stored()
 	}

@@ -167,9 +167,8 @@ func TestRunPipes(t *testing.T) {
 	p.wait().exits(141)
 }
 
-// A proxy with a body limit, which also loses the first reply to each report.
-func TestRunThroughAPoorProxy(t *testing.T) {
-	w := served(t)
+// behindAPoorProxy reaches the daemon by a proxy that has a body limit, and loses the first reply to each keyed write.
+func (w *world) behindAPoorProxy() *world {
 	target, _ := url.Parse(w.clientFile().URL)
 	daemon := httputil.NewSingleHostReverseProxy(target)
 	var seen sync.Map
@@ -185,8 +184,13 @@ func TestRunThroughAPoorProxy(t *testing.T) {
 			rw.WriteHeader(http.StatusBadGateway)
 		}
 	}))
-	defer proxy.Close()
-	w.with("ORCHESTRATOR_URL="+proxy.URL, "ORCHESTRATOR_TOKEN="+w.clientFile().Token).
+	w.Cleanup(proxy.Close)
+	return w.with("ORCHESTRATOR_URL="+proxy.URL, "ORCHESTRATOR_TOKEN="+w.clientFile().Token)
+}
+
+func TestRunThroughAPoorProxy(t *testing.T) {
+	w := served(t)
+	w.behindAPoorProxy().
 		run("run", "--slug", "b", "--", "sh", "-c", "echo first; yes | head -c 1200000; echo last; exit 1").exits(1)
 	equal(t, w.reported("b"), `["build.created","phase.started","phase.failed","build.completed"]`)
 	w.build("artifact", "b", `,"grep":"first|left out|last"`).is("meta.matches", "3")

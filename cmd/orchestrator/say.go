@@ -24,7 +24,7 @@ func (a *app) sayCommand() *cobra.Command {
 		Use:   "say SESSION TEXT",
 		Short: "Send the agent a message and print its answer",
 		Long: `Send a message and stream the answer to stdout, with tool calls on stderr.
-TEXT is the message, or - to read it from stdin.
+TEXT is the message, or - to read it from stdin. Put -- before one that starts with a dash.
 
 SESSION is an id or, without --repo, the start of one. A session that does not
 exist is created. The exit status is 1 if the turn fails or is cancelled.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -91,6 +92,9 @@ func serve(ctx context.Context, o daemon.Options) error {
 	for {
 		select {
 		case err := <-stopped:
+			if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+				return nil // the signal came while it was starting
+			}
 			return err
 		case sig := <-signals:
 			if ctx.Err() != nil {

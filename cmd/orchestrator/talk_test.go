@@ -189,3 +189,11 @@ func TestChatOnATerminal(t *testing.T) {
 	plain.stdout.await("oncall")
 	equal(t, strings.Contains(plain.stdout.String(), "\x1b"), false)
 }
+
+func TestALostReplyRepeatsNothing(t *testing.T) {
+	w := served(t)
+	far := w.behindAPoorProxy()
+	far.ok("approve", far.hold("s", "A")).prints("Done.").says("lost the daemon")
+	w.ok("sessions", "events", "s", "--json").is(`events.#(type=="message.posted")#|#`, "1")
+	equal(t, w.readyTickets(), `["A"]`)
+}

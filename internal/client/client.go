@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -71,12 +72,17 @@ type Result[T any] struct {
 }
 
 // Call calls an operation and decodes its result.
-func Call[T any](ctx context.Context, c *Client, op string, input Input) (r Result[T], _ error) {
-	body, err := json.Marshal(input, jsontext.AllowInvalidUTF8(true))
+func Call[T any](ctx context.Context, c *Client, op string, input Input) (Result[T], error) {
+	return CallWith[T](ctx, c, op, input, Options{})
+}
+
+// CallWith is Call with headers. The same input always makes the same bytes.
+func CallWith[T any](ctx context.Context, c *Client, op string, input Input, o Options) (r Result[T], _ error) {
+	body, err := json.Marshal(input, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return r, err
 	}
-	if r.JSON, err = c.Raw(ctx, op, body, Options{}); err != nil {
+	if r.JSON, err = c.Raw(ctx, op, body, o); err != nil {
 		return r, err
 	}
 	if err := json.Unmarshal(r.JSON, &r.Value); err != nil {
@@ -170,7 +176,7 @@ func (e Endpoint) stranger(res *http.Response) error {
 // Transient reports whether the same request may succeed later.
 func Transient(err error) bool {
 	failure, ok := errors.AsType[*fault.Error](err)
-	return ok && (failure.Kind == fault.Internal || failure.Code == fault.CodeOverloaded || failure.Code == fault.CodeSlowBody)
+	return ok && slices.Contains([]string{CodeUnreachable, fault.CodeUnavailable, fault.CodeOverloaded, fault.CodeSlowBody}, failure.Code)
 }
 
 // IsKind reports whether err is a failure of the kind.

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -45,10 +44,7 @@ type Follow struct {
 	// After is the seq of the last event that is not wanted.
 	After int64
 	Live  bool
-	// Patience is how long the daemon may be away. Zero means for ever.
-	Patience time.Duration
-	// Away, if set, is told when the daemon goes, and when it is back.
-	Away func(away bool)
+	Patience
 }
 
 // Stream reads a session's events in order, each once, across restarts of the daemon.
@@ -122,32 +118,7 @@ func (s *Stream) reconnect() error {
 		return s.ctx.Err()
 	case <-time.After(50 * time.Millisecond):
 	}
-	return s.patiently(s.connect)
-}
-
-// patiently repeats try while the daemon is away.
-func (s *Stream) patiently(try func() error) error {
-	err := try()
-	if !Transient(err) {
-		return err
-	}
-	s.tell(true)
-	ctx := s.ctx
-	if s.follow.Patience > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.follow.Patience)
-		defer cancel()
-	}
-	if err = Retry(ctx, try); err == nil {
-		s.tell(false)
-	}
-	return cmp.Or(s.ctx.Err(), err)
-}
-
-func (s *Stream) tell(away bool) {
-	if s.follow.Away != nil && s.ctx.Err() == nil {
-		s.follow.Away(away)
-	}
+	return s.follow.Do(s.ctx, s.connect)
 }
 
 // Close ends the stream.

@@ -80,7 +80,7 @@ func (s *Stream) Settle(write sessions.Receipt, isMessage bool, show func(Item))
 }
 
 func (s *Stream) look() (now session.View, err error) {
-	err = s.patiently(func() error {
+	err = s.follow.Do(s.ctx, func() error {
 		got, err := s.client.Session(s.ctx, s.follow.Session)
 		now = got.Value
 		return err

@@ -116,7 +116,7 @@ func (s *story) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.transcript = render.NewTranscript(s.Out, s.Out, oncall.Value)
-	s.stream, err = s.client.Follow(ctx, client.Follow{Session: sessionID, After: oncall.Value.Seq, Live: true, Patience: 20 * time.Second})
+	s.stream, err = s.client.Follow(ctx, client.Follow{Session: sessionID, After: oncall.Value.Seq, Live: true, Patience: client.Patience{Limit: 20 * time.Second}})
 	return err
 }
 

@@ -25,6 +25,8 @@ type Transcript struct {
 
 	shown   strings.Builder // the live text of the step in progress
 	midLine bool
+	// agentSpeaks says that the last heading was the agent's.
+	agentSpeaks bool
 	// muted drops live text whose start was missed. The stored step makes up for it.
 	muted   bool
 	started string // the call that is running, if it writes
@@ -48,12 +50,17 @@ func (t *Transcript) say(at time.Time, s string) {
 	if s == "" {
 		return
 	}
-	if t.Full && t.shown.Len() == 0 {
-		t.heading(at, "agent")
-	}
+	t.agentsTurn(at)
 	t.Words.Text(Plain, s)
 	t.shown.WriteString(s)
 	t.midLine = !strings.HasSuffix(s, "\n")
+}
+
+func (t *Transcript) agentsTurn(at time.Time) {
+	if t.Full && !t.agentSpeaks {
+		t.heading(at, "agent")
+		t.agentSpeaks = true
+	}
 }
 
 // Break ends a line that the agent's words left open.
@@ -65,13 +72,15 @@ func (t *Transcript) Break() {
 }
 
 func (t *Transcript) heading(at time.Time, who string) {
+	t.Break()
+	t.agentSpeaks = false
 	t.Notes.Blank()
 	t.Notes.Text(Bold, oneLine(who))
 	t.Notes.Linef(Dim, "  %s", at.Local().Format(time.DateTime))
 }
 
-// Note writes a line between the agent's words.
-func (t *Transcript) Note(style Style, format string, args ...any) {
+// note writes a line between the agent's words.
+func (t *Transcript) note(style Style, format string, args ...any) {
 	t.Break()
 	t.Notes.Linef(style, format, args...)
 }
@@ -82,7 +91,7 @@ func (t *Transcript) endStep(e event.Event, stored string) {
 	if !agrees && strings.TrimSpace(stored) == strings.TrimSpace(t.shown.String()) {
 		rest = ""
 	} else if !agrees {
-		t.Note(Dim, "(that reply broke off; disregard it)")
+		t.note(Dim, "(that reply broke off; disregard it)")
 		t.shown.Reset()
 	}
 	t.say(e.TS, rest)
@@ -98,27 +107,26 @@ func (t *Transcript) nextStep(after event.Event) {
 func (t *Transcript) event(e event.Event) {
 	switch p := e.Payload.(type) {
 	case *session.StepCompleted:
+		t.agentsTurn(e.TS)
 		t.endStep(e, p.Text)
 		if p.Truncated {
-			t.Note(Yellow, "(the reply was cut at its length limit)")
+			t.note(Yellow, "(the reply was cut at its length limit)")
 		}
 		for _, c := range p.Calls {
-			t.Note(Dim, "→ %s %s", oneLine(c.Tool), text.Line(c.Arguments, briefRunes))
+			t.note(Dim, "→ %s %s", oneLine(c.Tool), text.Line(c.Arguments, briefRunes))
 		}
 	case *session.ToolStarted:
 		t.started = p.Call
 	case *session.ToolCompleted:
 		if !p.OK {
-			t.Note(Red, "✗ %s: %s", oneLine(p.Tool), text.Line(gjson.GetBytes(p.Result, "error").Str, 3*briefRunes))
+			t.note(Red, "✗ %s: %s", oneLine(p.Tool), text.Line(gjson.GetBytes(p.Result, "error").Str, 3*briefRunes))
 		} else if p.Call == t.started {
-			t.Note(Green, "✓ %s", oneLine(p.Tool))
+			t.note(Green, "✓ %s", oneLine(p.Tool))
 		}
 	case *session.MessagePosted:
-		t.Break()
 		t.heading(e.TS, e.Actor.ID)
 		t.Notes.Block(Plain, "> ", p.Text)
 	case *session.WakeQueued:
-		t.Break()
 		t.heading(e.TS, "wake")
 		t.Notes.Linef(Cyan, "%s", wakeLine(p))
 	case *session.TurnCompleted, *session.TurnCancelled, *session.TurnFailed:
@@ -146,42 +154,43 @@ func wakeLine(w *session.WakeQueued) string {
 func (t *Transcript) state(e event.Event) {
 	switch p := e.Payload.(type) {
 	case *session.Created:
-		t.Note(Dim, "Session %s on %s", t.Session.ID, p.Repo)
+		t.note(Dim, "Session %s on %s", t.Session.ID, p.Repo)
 	case *session.WakeSet:
-		t.Note(Dim, "Wakes on %s", Globs(p.Globs))
+		t.note(Dim, "Wakes on %s", Globs(p.Globs))
 	case *session.Archived:
-		t.Note(Dim, "Archived by %s.", e.Actor.ID)
+		t.note(Dim, "Archived by %s.", e.Actor.ID)
 	case *session.ApprovalRequested:
 		t.Break()
 		t.Notes.Approval(session.PendingApproval{ID: p.ID, Tool: p.Tool, Input: p.Input, Preview: p.Preview, ExpiresAt: p.ExpiresAt, Rule: p.Rule}, time.Now())
 	case *session.ApprovalAnswered:
-		t.Note(Yellow, "%s", answerLine(e.Actor, p))
+		t.heading(e.TS, e.Actor.ID)
+		t.note(Yellow, "%s", answerLine(p))
 	case *session.TurnSuspended:
 		if p.Cause == session.Budget {
-			t.Note(Yellow, "%s", BudgetStop(p, time.Now()))
+			t.note(Yellow, "%s", BudgetStop(p, time.Now()))
 		}
 	case *session.TurnResumed:
 		if p.Cause == session.Restart || p.Cause == session.Crash {
-			t.Note(Dim, "The turn goes on after a %s.", p.Cause)
+			t.note(Dim, "The turn goes on after a %s.", p.Cause)
 		}
 	case *session.TurnCompleted:
-		t.Note(Dim, "Turn completed (%s).", Usage(p.Usage))
+		t.note(Dim, "Turn completed (%s).", Usage(p.Usage))
 	case *session.TurnCancelled:
-		t.Note(Yellow, "Turn cancelled by %s.", e.Actor.ID)
+		t.note(Yellow, "Turn cancelled by %s.", e.Actor.ID)
 	case *session.TurnFailed:
-		t.Note(Red, "Turn failed (%s): %s", p.Kind, oneLine(p.Error))
+		t.note(Red, "Turn failed (%s): %s", p.Kind, oneLine(p.Error))
 	case nil:
-		t.Note(Dim, "(%s)", oneLine(e.Type))
+		t.note(Dim, "(%s)", oneLine(e.Type))
 	}
 }
 
-func answerLine(by event.Actor, a *session.ApprovalAnswered) string {
+func answerLine(a *session.ApprovalAnswered) string {
 	line := "Approval " + a.ID + " expired"
 	switch a.Decision {
 	case session.Approve:
-		line = by.ID + " approved " + a.ID
+		line = "Approved " + a.ID
 	case session.Deny:
-		line = by.ID + " denied " + a.ID
+		line = "Denied " + a.ID
 	}
 	if len(a.Input) > 0 {
 		line += " with the input " + string(a.Input)
