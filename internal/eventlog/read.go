@@ -113,37 +113,41 @@ func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record)) err
 	if err != nil {
 		return err
 	}
-	if consumer.CachedInfo().NumPending > 0 {
-		err = l.drain(consumer, visit)
-	}
-	return errors.Join(err, l.log.DeleteConsumer(ctx, name))
+	return errors.Join(l.drain(consumer, visit), l.log.DeleteConsumer(ctx, name))
 }
 
+// drain fetches exactly what is pending, by count. This kind of consumer skips a
+// commit that a pull cannot take, as when the pull is bounded in bytes or has been
+// abandoned, and the client's iterator now and then fails to pull again.
 func (l *Log) drain(consumer jetstream.Consumer, visit func(Record)) error {
-	// A pull bounded in bytes will not do: this kind of consumer skips the commit that
-	// does not fit. Even of the largest commits, 64 stay within what a connection buffers.
-	msgs, err := consumer.Messages(jetstream.PullMaxMessages(64))
-	if err != nil {
-		return err
-	}
-	defer msgs.Stop()
-	for want := uint64(1); ; want++ {
-		m, err := msgs.Next(jetstream.NextMaxWait(l.opts.Patience))
+	// Even of the largest commits, this many stay within what a connection buffers.
+	const most = 64
+	var got uint64
+	for pending := consumer.CachedInfo().NumPending; pending > 0; {
+		batch, err := consumer.Fetch(int(min(pending, most)), jetstream.FetchMaxWait(l.opts.Patience))
 		if err != nil {
 			return err
 		}
-		meta, err := m.Metadata()
-		if err != nil {
+		before := got
+		for m := range batch.Messages() {
+			meta, err := m.Metadata()
+			if err != nil {
+				return err
+			}
+			if got++; meta.Sequence.Consumer != got {
+				return fmt.Errorf("the connection dropped commit %d of the index", got)
+			}
+			visit(Record{Name: nameOf(m.Subject()), Pos: meta.Sequence.Stream, Data: m.Data()})
+			pending = meta.NumPending
+		}
+		if err := batch.Error(); err != nil {
 			return err
 		}
-		if meta.Sequence.Consumer != want {
-			return fmt.Errorf("the connection dropped commit %d of the index", want)
-		}
-		visit(Record{Name: nameOf(m.Subject()), Pos: meta.Sequence.Stream, Data: m.Data()})
-		if meta.NumPending == 0 {
-			return nil
+		if got == before {
+			return fmt.Errorf("the last %d commits of the index did not arrive", pending)
 		}
 	}
+	return nil
 }
 
 // unavailable blames the store, unless it was the caller who gave up.
