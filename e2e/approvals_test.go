@@ -124,6 +124,24 @@ func TestAnApprovalOfWhatHasChangedIsStale(t *testing.T) {
 	want(t, "results", w.results(), "stale stale ok")
 }
 
+func TestAClosedBlockerOrANewCommitMakesAnApprovalStale(t *testing.T) {
+	w := start(t, once(modeltest.Calls(
+		call("tickets.create", `{"title":"Later","state":"ready","blockedBy":["T-1"]}`),
+		call("tickets.move", `{"id":"T-2","state":"ready"}`),
+		call("builds.control", `{"slug":"b1","action":"abort"}`))), "")
+	w.ok("tickets.create", in{"repo": repo, "title": "First"})
+	w.ok("tickets.create", in{"repo": repo, "title": "Second", "blockedBy": []string{"T-1"}})
+	w.ok("builds.report", in{"repo": repo, "slug": "b1", "type": "phase.started", "commit": "aaa"})
+	ids := w.post("go").Get("pendingApprovals.#.id").Array()
+	want(t, "listed with the session", w.ok("sessions.list", in{}).Get("sessions.0.pendingApprovals.#"), 3)
+	w.ok("tickets.move", in{"repo": repo, "id": "T-1", "state": "done"})
+	w.ok("builds.report", in{"repo": repo, "slug": "b1", "type": "build.created", "commit": "bbb"})
+	for _, id := range ids {
+		w.answer(id.Str, "approve")
+	}
+	want(t, "results", w.results(), "stale stale stale")
+}
+
 func TestRulesGuardEffectsAndRefusedCallsReachNobody(t *testing.T) {
 	w := start(t, once(modeltest.Calls(
 		call("builds.control", `{"slug":"missing","action":"abort"}`),

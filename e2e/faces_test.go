@@ -127,6 +127,16 @@ func TestARepeatedKeyReturnsTheFirstResult(t *testing.T) {
 	want(t, "seq", w.settled(id).Get("seq"), seq)
 }
 
+func TestARefusedCallLeavesItsKeyFreeAndARepeatGetsItsOwnTurnsEnd(t *testing.T) {
+	w := start(t, modeltest.Sequence(say("First."), say("Second.")), "")
+	key, message := []string{"Idempotency-Key", "k"}, in{"session": "s", "text": "hi", "waitSeconds": 60}
+	w.fails(404, "give repo", "sessions.post", message, key...)
+	message["repo"] = repo
+	first := w.ok("sessions.post", message, key...)
+	want(t, "the later turn", w.post("again").Get("text"), "Second.")
+	want(t, "the repeat", w.ok("sessions.post", message, key...), first)
+}
+
 func TestStartUpRefusesWhatItCannotHonour(t *testing.T) {
 	w := start(t, once(say("Hello.")), "[orchestrator]\napprovals = [\"note.write\"]")
 	contains(t, w.Log(), "inert", "notes.write")

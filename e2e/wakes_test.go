@@ -88,4 +88,7 @@ func TestACheckoutGetsAStandingSession(t *testing.T) {
 	w.configure("[orchestrator]\nwake = [\"new\"]")
 	w.restart()
 	want(t, "the config's new globs", w.settled("oncall").Get("wake"), `["new"]`)
+	w.ok("sessions.archive", in{"session": "oncall"})
+	w.restart()
+	want(t, "its successor's globs", w.settled("oncall-2").Get("wake"), `["new"]`)
 }

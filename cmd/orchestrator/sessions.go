@@ -60,8 +60,8 @@ func (a *app) listSessions(found sessions.List) {
 	rows, now := make([][]string, len(found.Sessions)), time.Now()
 	for i, s := range found.Sessions {
 		status := string(s.Status)
-		if len(s.Approvals) > 0 {
-			status += " (" + render.Count(len(s.Approvals), "approval") + ")"
+		if len(s.Pending) > 0 {
+			status += " (" + render.Count(len(s.Pending), "approval") + ")"
 		}
 		rows[i] = []string{s.ID, status, render.Relative(s.UpdatedAt, now), s.Repo, s.Title}
 	}

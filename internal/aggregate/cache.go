@@ -4,9 +4,6 @@ import (
 	"container/list"
 	"context"
 	"fmt"
-	"log/slog"
-	"maps"
-	"slices"
 
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/fault"
@@ -32,11 +29,12 @@ type entry[S any] struct {
 }
 
 type fold[S any] struct {
-	state    S
-	seq      int64
-	pos      uint64
-	marks    []mark
-	receipts map[string]uint64 // a write's key -> its commit's position
+	state     S
+	seq       int64
+	pos       uint64
+	marks     []mark
+	stretches int               // of the log, that its commits lie in
+	receipts  map[string]uint64 // a write's key -> its commit's position
 }
 
 // mark finds a commit by the last event in it.
@@ -46,6 +44,9 @@ type mark struct {
 }
 
 func (f *fold[S]) note(pos uint64, key string) {
+	if pos/stretch != f.pos/stretch {
+		f.stretches++
+	}
 	f.pos = pos
 	f.marks = append(f.marks, mark{f.seq, pos})
 	if key != "" {
@@ -82,6 +83,9 @@ func (s *Store[S, M]) unpin(e *entry[S]) {
 	if !e.loaded || e.pos == 0 {
 		delete(s.entries, e.id)
 		return
+	}
+	if e.slowToRead() {
+		s.uncopied[e.id] = e.pos
 	}
 	e.size, e.old = 256+e.state.Size()+16*cap(e.marks)+80*len(e.receipts), false
 	e.place = s.idle.PushFront(e)
@@ -191,39 +195,4 @@ func (s *Store[S, M]) replay(ctx context.Context, f *fold[S], r eventlog.Record,
 func damaged(r eventlog.Record, cause error) error {
 	return fault.New(fault.Internal, "%s is halted: its commit at position %d is damaged (%v); restore the store from a backup",
 		r.Name, r.Pos, cause).WithCode(fault.CodeDamaged)
-}
-
-func (s *Store[S, M]) sweep(ctx context.Context) {
-	s.mu.Lock()
-	for place := s.idle.Back(); place != nil; {
-		e := place.Value.(*entry[S])
-		if place = place.Prev(); e.old {
-			s.evict(e)
-		}
-		e.old = true
-	}
-	doubtful := slices.Collect(maps.Keys(s.doubtful))
-	s.mu.Unlock()
-
-	for _, id := range doubtful {
-		err := s.with(ctx, id, func(e *entry[S]) error {
-			err := s.load(ctx, e, true)
-			s.doubt(id, err != nil)
-			return err
-		})
-		if err != nil {
-			slog.Warn("cannot tell yet whether an append landed", "aggregate", s.Name(id), "error", err)
-			return
-		}
-	}
-}
-
-func (s *Store[S, M]) doubt(id string, doubtful bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if doubtful {
-		s.doubtful[id] = true
-	} else {
-		delete(s.doubtful, id)
-	}
 }

@@ -13,8 +13,8 @@ import (
 	"orchestrator/internal/eventlog"
 )
 
-// A stored commit is JSON Lines: a header, then one event a line. Events too
-// large for one message go to a blob, which the header names.
+// A stored commit is JSON Lines: a header, then one event a line. A commit too
+// large for one message goes to a blob, and a header that names it takes its place.
 const maxInline = 768 << 10
 
 type header[M any] struct {
@@ -57,11 +57,11 @@ func (s *Store[S, M]) encode(ctx context.Context, c *Commit[M]) ([]byte, error) 
 	if buf.Len() <= maxInline {
 		return buf.Bytes(), nil
 	}
-	blob, err := s.log.PutBlob(ctx, s.Name(c.ID), body)
+	blob, err := s.log.PutBlob(ctx, s.Name(c.ID), buf.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	h.Spill = &blob
+	h.Spill, h.Result = &blob, nil
 	return json.Marshal(&h)
 }
 
@@ -80,9 +80,10 @@ func open[M any](ctx context.Context, log *eventlog.Log, r eventlog.Record) (Com
 		return Commit[M]{}, err
 	}
 	if h.Spill != nil {
-		if body, err = log.ReadBlob(ctx, r.Name, *h.Spill, 0, h.Spill.Size); err != nil {
+		if r.Data, err = log.ReadBlob(ctx, r.Name, *h.Spill, 0, h.Spill.Size); err != nil {
 			return Commit[M]{}, err
 		}
+		return open[M](ctx, log, r)
 	}
 	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result}, nil
 }

@@ -37,6 +37,8 @@ type Kind[S any] struct {
 	Indexed bool
 	// CacheBytes bounds the folds kept while nobody uses them; 0 means 16 MiB.
 	CacheBytes int
+	// Resident folds are dropped only to keep that bound, and long ones are loaded at start-up.
+	Resident bool
 }
 
 // Head is an aggregate's entry in the index.
@@ -59,7 +61,8 @@ type Store[S State[M], M any] struct {
 	entries   map[string]*entry[S]
 	idle      list.List // of *entry[S], most recently used first
 	idleBytes int
-	doubtful  map[string]bool // ids whose last append may yet land
+	doubtful  map[string]bool   // ids whose last append may yet land
+	uncopied  map[string]uint64 // long aggregates -> the position to copy up to
 }
 
 // Set is all the stores on one log.
@@ -73,7 +76,9 @@ type Set struct {
 
 type member interface {
 	index(eventlog.Record) error
-	sweep(context.Context)
+	sweep(context.Context) int
+	warm(context.Context)
+	takeUncopied(map[eventlog.Name]uint64)
 }
 
 // NewSet returns a set with no stores.
@@ -91,7 +96,7 @@ func New[S State[M], M any](set *Set, kind Kind[S]) *Store[S, M] {
 		kind.CacheBytes = 16 << 20
 	}
 	s := &Store[S, M]{log: set.Log, kind: kind, draining: set.draining,
-		heads: map[string]Head[M]{}, entries: map[string]*entry[S]{}, doubtful: map[string]bool{}}
+		heads: map[string]Head[M]{}, entries: map[string]*entry[S]{}, doubtful: map[string]bool{}, uncopied: map[string]uint64{}}
 	set.stores[kind.Name] = s
 	if kind.Indexed {
 		set.kinds = append(set.kinds, kind.Name)
@@ -113,9 +118,28 @@ func (set *Set) Load(ctx context.Context) error {
 
 // Sweep drops the folds that have not been used since the sweep before, and
 // looks for appends that landed after their writer gave up.
-func (set *Set) Sweep(ctx context.Context) {
+func (set *Set) Sweep(ctx context.Context) (dropped int) {
 	for _, s := range set.stores {
-		s.sweep(ctx)
+		dropped += s.sweep(ctx)
+	}
+	return dropped
+}
+
+// Copy updates the log's local copies of the aggregates that are slow to read from it.
+func (set *Set) Copy(ctx context.Context) {
+	through := map[eventlog.Name]uint64{}
+	for _, s := range set.stores {
+		s.takeUncopied(through)
+	}
+	if err := set.Log.Copy(ctx, through); err != nil && ctx.Err() == nil {
+		slog.Warn("long histories were not cached, and will load more slowly", "error", err)
+	}
+}
+
+// Warm loads the long aggregates of the resident kinds, so that no caller has to wait for that.
+func (set *Set) Warm(ctx context.Context) {
+	for _, s := range set.stores {
+		s.warm(ctx)
 	}
 }
 

@@ -154,11 +154,11 @@ func (s *Store[S, M]) firstResult(ctx context.Context, id string, pos uint64, re
 		if err != nil {
 			return err
 		}
-		h, _, err := split[M](r)
+		c, err := open[M](ctx, s.log, r)
 		if err != nil {
 			return err
 		}
-		return json.Unmarshal(h.Result, result)
+		return json.Unmarshal(c.result, result)
 	}
 	return damaged(eventlog.Record{Name: s.Name(id), Pos: pos}, errors.New("it is missing"))
 }

@@ -87,7 +87,8 @@ type Build struct {
 // attempt is what a new build.created starts afresh. Its pointers' targets and
 // its slice's elements never change, so results may share them.
 type attempt struct {
-	number int
+	number      int
+	startCommit string
 	// stage is the status apart from pauses and escalations.
 	stage          Status
 	paused         bool
@@ -176,6 +177,9 @@ func (b *Build) applyReport(e event.Event, p gjson.Result) {
 		if e.Type == TypeCreated && (p.Get("status").Str == string(Queued) || p.Get("queued").Type == gjson.True) {
 			b.stage = Queued
 		}
+	}
+	if e.Seq == 1 || e.Type == TypeCreated {
+		b.startCommit = b.commit
 	}
 	// These facts often arrive after the end, and are worth having then too.
 	switch e.Type {

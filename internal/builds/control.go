@@ -79,8 +79,8 @@ func (b *Build) misfit(action Action) string {
 	return ""
 }
 
-// plan shows the build under a summary. It goes stale with the facts or with
-// another attempt, and not as the build makes progress.
+// plan shows the build under a summary. It goes stale with the facts, or if the slug
+// has come to mean another attempt or commit, and not as the build makes progress.
 func (b *Build) plan(summary string, facts ...string) event.Plan {
 	p := event.Preview{Summary: summary}
 	p.Show("Phase", b.phase)
@@ -97,7 +97,7 @@ func (b *Build) plan(summary string, facts ...string) event.Plan {
 		p.Show("Pull request", b.pr.URL)
 	}
 	p.Show("Link", b.url)
-	return event.Plan{Proposal: event.Proposal{Preview: p, Basis: event.BasisOf(append(facts, strconv.Itoa(b.number))...)}}
+	return event.Plan{Proposal: event.Proposal{Preview: p, Basis: event.BasisOf(append(facts, b.startCommit, strconv.Itoa(b.number))...)}}
 }
 
 func (b *Build) escalationIDs() (ids []string) {

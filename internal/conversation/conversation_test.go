@@ -28,6 +28,7 @@ var _ = flag.Set("rapid.seed", "1") // repeatable, unless the command line gives
 
 var (
 	person = event.Actor{Kind: event.Human, ID: "oncall"}
+	limits = session.Limits{Steps: 3, WakeTurnsPerHour: 2}
 	tools  = model.NewTools([]chat.ToolSpec{{Name: "notes.read", Description: "Reads.", Schema: []byte(`{"type":"object"}`)}})
 )
 
@@ -65,7 +66,7 @@ func (p *play) text() string {
 }
 
 func (p *play) world() session.World {
-	return session.World{Now: p.now, Limits: session.Limits{Steps: 3, WakeTurnsPerHour: 2}, Pin: func(s *session.State) (pin session.Pin) {
+	return session.World{Now: p.now, Limits: limits, Pin: func(s *session.State) (pin session.Pin) {
 		if rapid.Bool().Draw(p.t, "new notes") {
 			pin.Notes = &session.Notes{Revision: s.NotesRevision + 1, Document: p.text(), ByAgent: rapid.Bool().Draw(p.t, "by agent")}
 		}
@@ -110,6 +111,11 @@ func (p *play) check() {
 	}
 	if a, b := must(json.Marshal(p.warm.Summary())), must(json.Marshal(cold.Summary())); !bytes.Equal(a, b) {
 		p.t.Fatalf("summaries %s and %s", a, b)
+	}
+	// The scheduler sees only the summary, so that must show whatever is due.
+	m, idle := cold.Summary(), session.World{Now: p.now, Limits: limits, Pin: func(*session.State) session.Pin { return session.Pin{} }}
+	if events, work := cold.Next(idle); (events != nil || work != session.Rest) && m.Status != session.Running && (m.Due == 0 || m.Due > p.now.UnixMilli()) {
+		p.t.Fatalf("work is due, but the summary is %+v", m)
 	}
 	if len(warm.History)+len(warm.Tail) > 0 {
 		if _, err := modeltest.Parse(body); err != nil {

@@ -105,9 +105,11 @@ func (a *app) stand(ctx context.Context, o Options) error {
 	globs := o.Config.Orchestrator.Wake
 	for _, repo := range o.Config.Repos {
 		if repo.Session != "" {
-			if err := a.sessions.Stand(ctx, repo.Session, repo.URL, globs); err != nil {
+			id, err := a.sessions.Stand(ctx, repo.Session, repo.URL, globs)
+			if err != nil {
 				return err
 			}
+			slog.Info("serving", "repo", repo.URL, "session", id)
 		}
 	}
 	if len(o.Config.Repos) > 0 {
@@ -117,12 +119,10 @@ func (a *app) stand(ctx context.Context, o Options) error {
 	if !ok {
 		return nil
 	}
-	id := "oncall"
-	err := a.sessions.Stand(ctx, id, repo.URL, globs)
+	id, err := a.sessions.Stand(ctx, "oncall", repo.URL, globs)
 	if err != nil && fault.From(err).Kind == fault.Conflict {
 		// The default data directory may already serve another checkout.
-		id += "-" + repourl.Key(repo.URL)[:8]
-		err = a.sessions.Stand(ctx, id, repo.URL, globs)
+		id, err = a.sessions.Stand(ctx, "oncall-"+repourl.Key(repo.URL)[:8], repo.URL, globs)
 	}
 	slog.Info("serving this checkout", "repo", repo.URL, "session", id)
 	return err

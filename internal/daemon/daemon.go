@@ -144,14 +144,12 @@ func (d *Daemon) openStore(ctx context.Context, o Options) (nats *broker.Broker,
 	if err := nats.Claim(ctx); err != nil {
 		return nil, nil, err
 	}
-	if log, err = eventlog.Open(ctx, nats.Conn(), eventlog.Options{Replicas: o.Replicas}); err != nil {
+	if log, err = eventlog.Open(ctx, nats.Conn(), eventlog.Options{Replicas: o.Replicas, CacheFile: filepath.Join(o.DataDir, "cache.db")}); err != nil {
 		return nil, nil, err
 	}
+	d.onStop(log.Close)
 	return nats, log, nats.CheckDurable(ctx, log.Replicas())
 }
-
-// sweepEvery is how often unused folds are dropped: one lasts at most twice this.
-const sweepEvery = 30 * time.Second
 
 func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
 	rules, inert := app.rules(o.Config)
@@ -163,16 +161,7 @@ func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
 		return err
 	}
 	d.background(app.waker.Run)
-	d.background(func(ctx context.Context) {
-		for tick := time.Tick(sweepEvery); ; {
-			select {
-			case <-tick:
-				app.set.Sweep(ctx)
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	d.background(func(ctx context.Context) { upkeep(ctx, app.set) })
 	return app.stand(ctx, o)
 }
 
@@ -183,6 +172,7 @@ func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, liste
 	}
 	overHTTP := httpface.New(httpface.Config{Registry: app.registry, Tokens: app.tokens, Feed: app.feed,
 		Ready: nats.Conn().IsConnected})
+	overHTTP.Handle("GET /debug/pprof/{name}", profile)
 	server := &http.Server{Handler: overHTTP, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
 	d.background(func(context.Context) {

@@ -33,13 +33,19 @@ func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byt
 	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{
 		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)},
 	}}
+	if s == l.log {
+		// Whatever goes wrong here is sorted out by sending the commit alone.
+		if pos, err := l.group.publish(msg); err == nil {
+			return pos, nil
+		}
+	}
 	attempt := func() (uint64, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), l.opts.AckWait)
 		defer cancel()
-		ack, err := l.js.PublishMsg(ctx, msg)
+		pos, err := publish(ctx, l.js, msg)
 		switch {
 		case err == nil:
-			return ack.Sequence, nil
+			return pos, nil
 		case !placeTaken(err):
 			return 0, retryable(err)
 		}

@@ -36,6 +36,8 @@ type Options struct {
 	AckWait time.Duration
 	// Patience is how long an append is resent before the store counts as unreachable.
 	Patience time.Duration
+	// CacheFile, if set, keeps local copies of long histories.
+	CacheFile string
 }
 
 // Log is the store. It is safe for concurrent use.
@@ -43,6 +45,8 @@ type Log struct {
 	js         jetstream.JetStream
 	log, blobs jetstream.Stream
 	opts       Options
+	group      group
+	copies     *copies
 }
 
 // Open creates the streams or checks the existing ones.
@@ -57,14 +61,26 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{js: js, opts: opts}
+	l := &Log{js: js, opts: opts, group: group{js: js, ackWait: opts.AckWait}}
 	if l.log, err = l.openStream(ctx, LogStream, "log.>"); err != nil {
 		return nil, err
 	}
 	if l.blobs, err = l.openStream(ctx, BlobStream, "blob.>"); err != nil {
 		return nil, err
 	}
+	if opts.CacheFile != "" {
+		if l.copies, err = l.openCopies(ctx, opts.CacheFile); err != nil {
+			return nil, fmt.Errorf("open %s: %w", opts.CacheFile, err)
+		}
+	}
 	return l, nil
+}
+
+// Close lets go of the cache file. The connection is the caller's.
+func (l *Log) Close() {
+	if l.copies != nil {
+		l.copies.db.Close()
+	}
 }
 
 func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {

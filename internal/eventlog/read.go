@@ -21,10 +21,21 @@ const (
 // Read yields the aggregate's commits after a position and up to another, in
 // order. A zero through means all of them.
 func (l *Log) Read(ctx context.Context, name Name, after, through uint64) iter.Seq2[Record, error] {
-	if err := name.valid(); err != nil {
-		return func(yield func(Record, error) bool) { yield(Record{}, err) }
+	return func(yield func(Record, error) bool) {
+		if err := name.valid(); err != nil {
+			yield(Record{}, err)
+			return
+		}
+		for copied := l.copies.next(name, after); len(copied) > 0; copied = l.copies.next(name, after) {
+			for _, r := range copied {
+				if through != 0 && r.Pos > through || !yield(r, nil) {
+					return
+				}
+				after = r.Pos
+			}
+		}
+		l.scan(ctx, name.subject(), after, through)(yield)
 	}
-	return l.scan(ctx, name.subject(), after, through)
 }
 
 // ReadKinds is Read over all aggregates whose kind is, or starts with, the given tokens.

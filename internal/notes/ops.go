@@ -23,7 +23,7 @@ func New(set *aggregate.Set) *Service {
 	return &Service{aggregate.New[*latest, aggregate.None](set, aggregate.Kind[*latest]{
 		Name: "notes", Catalog: Catalog, New: func(string) *latest { return new(latest) },
 		// Every turn asks for the notes. With the index, a repository that has none costs no read.
-		Indexed: true,
+		Indexed: true, Resident: true,
 	})}
 }
 

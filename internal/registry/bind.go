@@ -28,6 +28,8 @@ type bound struct {
 	rawRepo string
 	// denied is the access failure of a call in doubt, which stands unless the call has run.
 	denied error
+	// claimed says that this call was the one to claim its idempotency key.
+	claimed bool
 }
 
 func (r *Registry) bind(req Request) (*bound, error) {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -150,8 +151,8 @@ func (r *Registry) call(ctx context.Context, req Request) (any, error) {
 		}
 	}
 	out, err := b.op.run(ctx, c, b.input)
-	if err != nil && b.denied != nil {
-		return nil, b.denied
+	if err != nil {
+		return nil, cmp.Or(b.denied, r.release(ctx, b, fault.From(err)), err)
 	}
-	return out, err
+	return out, nil
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,7 +18,7 @@ import (
 // carries the claim's id as its key, which is what makes it happen once; the
 // claim is needed because other input could aim at another aggregate.
 type claim struct {
-	Input string `json:"input"` // a hash
+	Input string `json:"input"` // a hash; empty once released
 	ID    string `json:"id"`
 }
 
@@ -49,15 +50,32 @@ func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
 		return err
 	}
 	input := digest(canonical)
-	return r.claims.Update(ctx, digest([]byte(c.Caller.Name+"\n"+b.op.Name+"\n"+key)), func(tx *aggregate.Tx[*claim]) error {
-		if tx.Seq() == 0 {
-			tx.Emit(event.Daemon, &claim{Input: input, ID: ulid.Make().String()})
+	return r.claims.Update(ctx, b.claimID(), func(tx *aggregate.Tx[*claim]) error {
+		if tx.State.Input == "" {
+			tx.Emit(event.Daemon, &claim{Input: input, ID: cmp.Or(tx.State.ID, ulid.Make().String())})
+			b.claimed = true
 		} else if tx.State.Input != input {
 			return fault.Conflicts("this %s was already used for %s with other input", HeaderIdempotencyKey, b.op.Name)
 		}
 		c.Intent.Key, c.id = tx.State.ID, tx.State.ID
 		return nil
 	})
+}
+
+// release frees the key of a call that was refused, so that it can be sent again
+// with its input put right. The id stays, in case a twin of the call went through.
+func (r *Registry) release(ctx context.Context, b *bound, failure *fault.Error) error {
+	if !b.claimed || failure.Kind == fault.Internal || failure.Progress != nil {
+		return nil
+	}
+	return r.claims.Update(ctx, b.claimID(), func(tx *aggregate.Tx[*claim]) error {
+		tx.Emit(event.Daemon, &claim{ID: tx.State.ID})
+		return nil
+	})
+}
+
+func (b *bound) claimID() string {
+	return digest([]byte(b.req.Caller.Name + "\n" + b.op.Name + "\n" + b.req.IdempotencyKey))
 }
 
 // NewID returns a ULID for what the call creates: the same one on each repeat of its idempotency key.

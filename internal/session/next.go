@@ -96,13 +96,19 @@ func (s *State) expired(now time.Time) (events []event.Payload) {
 }
 
 func (s *State) canResume(w World) bool {
+	stop := s.Turn.Suspended
+	return s.lifted() || stop.Limit == TokenLimit && !w.OverDailyLimit() || stop.Limit == WakeLimit && !w.Now.Before(stop.Until)
+}
+
+// lifted reports that the log already has what a suspended turn was waiting for.
+// The session then counts as running, since the commit that stored it may have
+// found no worker free to resume the turn.
+func (s *State) lifted() bool {
 	switch t := s.Turn; t.Suspended.Limit {
-	case StepLimit:
+	case StepLimit, WakeLimit:
 		return s.messageWaiting()
 	case TokenLimit:
-		return !w.OverDailyLimit()
-	case WakeLimit:
-		return s.messageWaiting() || !w.Now.Before(t.Suspended.Until)
+		return false
 	default:
 		return len(t.Calls) == 0 || !t.Calls[0].Pending()
 	}

@@ -36,6 +36,7 @@ type State struct {
 	wakeTurns         []time.Time // when those of the last hour began
 	answers           map[string]Answered
 	spend             Spend
+	rests             []int64 // the seqs after which it was not running
 }
 
 type input struct {
@@ -124,6 +125,9 @@ func (s *State) Apply(e event.Event) {
 		if s.Turn != nil {
 			s.applyInTurn(s.Turn, e)
 		}
+	}
+	if s.Status() != Running {
+		s.rests = append(s.rests, e.Seq)
 	}
 }
 
@@ -254,7 +258,7 @@ func (s *State) pending(yield func(int, *Call) bool) {
 }
 
 // Size is roughly the bytes that the state holds, less the text that it shares with the conversation.
-func (s *State) Size() int { return 1024 + 16*cap(s.unread) + 128*len(s.answers) }
+func (s *State) Size() int { return 1024 + 16*cap(s.unread) + 8*cap(s.rests) + 128*len(s.answers) }
 
 // Agent is the actor of what the session's model does.
 func (s *State) Agent() event.Actor {

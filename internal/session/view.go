@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,12 +26,20 @@ func (s *State) Status() Status {
 	switch {
 	case s.Archived:
 		return StatusArchived
-	case s.Turn != nil && s.Turn.Suspended != nil:
+	case s.Turn != nil && s.Turn.Suspended != nil && !s.lifted():
 		return Suspended
 	case s.Turn != nil || len(s.unread) > 0:
 		return Running
 	}
 	return Idle
+}
+
+// RestAfter returns the first seq, from the given one on, at which the session was not running.
+func (s *State) RestAfter(seq int64) (int64, bool) {
+	if i, _ := slices.BinarySearch(s.rests, seq); i < len(s.rests) {
+		return s.rests[i], true
+	}
+	return 0, false
 }
 
 // Summary is all that start-up, listings, timers and wakes need of a session.
@@ -47,12 +56,13 @@ type Summary struct {
 	Globs     []string `json:"globs,omitempty"`
 	Approvals []string `json:"approvals,omitempty"`
 	Spend     Spend    `json:"spend,omitzero"`
+	Usage     Usage    `json:"usage,omitzero"`
 }
 
 // Summary is stored with each commit.
 func (s *State) Summary() Summary {
 	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Status: s.Status(), Seq: s.Seq,
-		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.spend}
+		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.spend, Usage: s.Usage}
 	if !s.Archived {
 		m.Globs = s.Globs
 	}
@@ -100,7 +110,7 @@ func (s *State) Progress() Progress {
 		a := c.Approval
 		p.PendingApprovals = append(p.PendingApprovals, PendingApproval{a.ID, s.ID, s.Repo, a.Tool, a.Input, a.Preview, a.ExpiresAt, a.Rule})
 	}
-	if s.Turn != nil {
+	if p.Status == Suspended {
 		p.Suspension = s.Turn.Suspended
 	}
 	return p

@@ -3,7 +3,6 @@ package sessions
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 
@@ -75,30 +74,45 @@ func (s *Service) approvals(ctx context.Context, c *registry.Call, in *approvals
 	page, more, total := s.inbox.find(func(p pending) bool {
 		return (in.Repo == "" || in.Repo == p.repo) && (in.Session == "" || in.Session == p.session) && strings.HasPrefix(p.id, prefix) && c.Caller.Sees(p.repo)
 	}, in.Cursor, in.Limit)
-	out := Approvals{Approvals: make([]session.PendingApproval, len(page)), Total: total}
+	out := Approvals{Total: total}
 	if more {
 		out.Cursor = page[len(page)-1].id
 	}
+	ids := make([]string, len(page))
+	for i, p := range page {
+		ids[i] = p.session
+	}
+	bySession, err := s.pendingOf(ctx, ids)
+	for _, p := range page {
+		for _, a := range bySession[p.session] { // it is absent if it was answered meanwhile
+			if a.ID == p.id {
+				out.Approvals = append(out.Approvals, a)
+			}
+		}
+	}
+	return out, err
+}
+
+// pendingOf reads the pending approvals of some sessions.
+func (s *Service) pendingOf(ctx context.Context, ids []string) (map[string][]session.PendingApproval, error) {
+	var mu sync.Mutex
+	found := map[string][]session.PendingApproval{}
 	var loads errgroup.Group
 	loads.SetLimit(8)
-	for i, p := range page {
+	for _, id := range ids {
 		loads.Go(func() error {
-			now, err := aggregate.View(ctx, s.store, p.session, func(st *turn.State) (session.Progress, error) { return st.Progress(), nil })
-			for _, a := range now.PendingApprovals {
-				if a.ID == p.id {
-					out.Approvals[i] = a
-				}
-			}
+			now, err := aggregate.View(ctx, s.store, id, func(st *turn.State) (session.Progress, error) { return st.Progress(), nil })
 			if fault.HasCode(err, fault.CodeDamaged) { // one halted session must not hide the others' approvals
-				slog.Error("an approval is left out of a list", "approval", p.id, "error", err)
+				slog.Error("a session's approvals are left out of a list", "error", err)
 				return nil
 			}
+			mu.Lock()
+			defer mu.Unlock()
+			found[id] = now.PendingApprovals
 			return err
 		})
 	}
-	err := loads.Wait()
-	out.Approvals = slices.DeleteFunc(out.Approvals, func(a session.PendingApproval) bool { return a.ID == "" }) // answered meanwhile
-	return out, err
+	return found, loads.Wait()
 }
 
 type answerInput struct {

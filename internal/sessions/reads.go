@@ -20,7 +20,7 @@ import (
 )
 
 func (s *Service) get(ctx context.Context, c *registry.Call, in *waitInput) (session.View, error) {
-	return s.settled(ctx, c, in.Session, in.Wait)
+	return s.settled(ctx, c, in.Session, 0, in.Wait)
 }
 
 type eventsInput struct {
@@ -58,16 +58,18 @@ type listInput struct {
 
 // Entry is a session in a list. It comes from the index, so it has none of the conversation.
 type Entry struct {
-	ID        string         `json:"id"`
-	Repo      string         `json:"repo"`
-	Title     string         `json:"title"`
-	Operator  string         `json:"operator"`
-	Status    session.Status `json:"status"`
-	Seq       int64          `json:"seq"`
-	Wake      []string       `json:"wake"`
-	Approvals []string       `json:"approvals"`
-	CreatedAt time.Time      `json:"createdAt"`
-	UpdatedAt time.Time      `json:"updatedAt"`
+	ID       string         `json:"id"`
+	Repo     string         `json:"repo"`
+	Title    string         `json:"title"`
+	Operator string         `json:"operator"`
+	Status   session.Status `json:"status"`
+	Seq      int64          `json:"seq"`
+	Wake     []string       `json:"wake"`
+	Usage    session.Usage  `json:"usage"`
+	// Pending is read from the logs of those sessions that have any.
+	Pending   []session.PendingApproval `json:"pendingApprovals"`
+	CreatedAt time.Time                 `json:"createdAt"`
+	UpdatedAt time.Time                 `json:"updatedAt"`
 }
 
 // List is a page of sessions.
@@ -89,7 +91,7 @@ func (p place) compare(q place) int {
 	return strings.Compare(q.id, p.id)
 }
 
-func (s *Service) list(_ context.Context, c *registry.Call, in *listInput) (out List, _ error) {
+func (s *Service) list(ctx context.Context, c *registry.Call, in *listInput) (out List, _ error) {
 	after := place{created: math.MaxInt64}
 	if in.Cursor != "" {
 		created, id, _ := strings.Cut(in.Cursor, ".")
@@ -108,16 +110,24 @@ func (s *Service) list(_ context.Context, c *registry.Call, in *listInput) (out 
 		}
 	}
 	places, more := page.result()
+	var waiting []string
 	for _, at := range places {
 		h, _ := s.store.Head(at.id)
 		m := h.Summary
-		out.Sessions = append(out.Sessions, Entry{at.id, m.Repo, m.Title, m.Operator, m.Status, m.Seq, m.Globs, m.Approvals,
+		if len(m.Approvals) > 0 {
+			waiting = append(waiting, at.id)
+		}
+		out.Sessions = append(out.Sessions, Entry{at.id, m.Repo, m.Title, m.Operator, m.Status, m.Seq, m.Globs, m.Usage, nil,
 			time.UnixMilli(m.Created).UTC(), time.UnixMilli(m.Updated).UTC()})
 		if more {
 			out.Cursor = fmt.Sprintf("%d.%s", at.created, at.id)
 		}
 	}
-	return out, nil
+	pending, err := s.pendingOf(ctx, waiting)
+	for i := range out.Sessions {
+		out.Sessions[i].Pending = pending[out.Sessions[i].ID]
+	}
+	return out, err
 }
 
 // firsts keeps the first few of many items without sorting them all.

@@ -4,7 +4,7 @@ package sessions
 import (
 	"cmp"
 	"context"
-	"log/slog"
+	"fmt"
 	"slices"
 	"time"
 
@@ -76,29 +76,44 @@ type Wait struct {
 
 func (w Wait) duration() time.Duration { return time.Duration(w.WaitSeconds) * time.Second }
 
-// settled returns the session as it was when it first stopped running, or as it is when the wait is over.
-func (s *Service) settled(ctx context.Context, c *registry.Call, id string, wait Wait) (view session.View, err error) {
+// settled returns the session as it was when it first stopped running, from event
+// seq on (0 for now); or as it is when the wait is over. So a caller gets the end
+// of its own turn, even if later turns have run since.
+func (s *Service) settled(ctx context.Context, c *registry.Call, id string, seq int64, wait Wait) (view session.View, err error) {
 	c.Committed()
-	found := false
+	var rest int64
+	var found bool
 	read := func(st *turn.State) (session.View, error) { return st.View(), st.Readable(c.Caller) }
-	waitErr := s.store.Await(ctx, id, wait.duration(), func(st *turn.State, _ int64) bool {
-		if found = st.Status() != session.Running || st.Readable(c.Caller) != nil; found {
+	waitErr := s.store.Await(ctx, id, wait.duration(), func(st *turn.State, last int64) bool {
+		seq = cmp.Or(seq, last)
+		if rest, found = st.RestAfter(seq); found || st.Readable(c.Caller) != nil {
 			view, err = read(st)
 		}
-		return found
+		return found || err != nil
 	})
-	if found || waitErr != nil {
+	switch {
+	case err != nil || waitErr != nil || found && rest == view.Seq:
 		return view, cmp.Or(err, waitErr)
+	case found:
+		return aggregate.ViewAt(ctx, s.store, id, rest, read)
 	}
 	return aggregate.View(ctx, s.store, id, read)
 }
 
-// Stand makes sure of a session that belongs to the daemon. Globs that an
-// operator has set since are kept until the config's change.
-func (s *Service) Stand(ctx context.Context, id, repo string, globs []string) error {
+// Stand makes sure of a session that belongs to the daemon, and returns its id:
+// an archived one is succeeded by NAME-2, NAME-3 and so on. Globs that an operator
+// has set since are kept until the config's change.
+func (s *Service) Stand(ctx context.Context, name, repo string, globs []string) (string, error) {
 	since, err := s.waker.CatchUp(ctx)
 	if err != nil {
-		return err
+		return "", err
+	}
+	id := name
+	for n := 2; ; n++ {
+		if h, _ := s.store.Head(id); h.Summary.Status != session.StatusArchived {
+			break
+		}
+		id = fmt.Sprintf("%.56s-%d", name, n)
 	}
 	_, err = turn.Run(ctx, s.engine, turn.Command[aggregate.None]{
 		Session: id, Intent: aggregate.Intent{Actor: event.Daemon},
@@ -110,8 +125,6 @@ func (s *Service) Stand(ctx context.Context, id, repo string, globs []string) er
 				return event.Plan{}, fault.Conflicts("session %s is already on %s; give %s another session name, or use another data directory", id, st.Repo, repo)
 			case st.Operator != access.Service:
 				return event.Plan{}, fault.Conflicts("session %s belongs to %s; give %s another session name", id, st.Operator, repo)
-			case st.Archived:
-				slog.Warn("a standing session is archived, and wakes on nothing; give it another name in the config", "session", id)
 			case !slices.Equal(st.StandingGlobs, globs):
 				return event.Plan{Events: []event.Payload{&session.WakeSet{Globs: globs, Since: since}}}, nil
 			}
@@ -119,7 +132,7 @@ func (s *Service) Stand(ctx context.Context, id, repo string, globs []string) er
 		},
 		Result: func(*turn.State) aggregate.None { return aggregate.None{} },
 	})
-	return err
+	return id, err
 }
 
 // Of returns the live sessions of an operator.

@@ -86,7 +86,7 @@ func (s *Service) send(ctx context.Context, c *registry.Call, id string, wait Wa
 	if err != nil || wait.WaitSeconds == 0 {
 		return receipt, err
 	}
-	now, err := s.settled(ctx, c, id, wait)
+	now, err := s.settled(ctx, c, id, receipt.Seq, wait)
 	receipt.Progress = now.Progress
 	return receipt, err
 }
@@ -144,5 +144,5 @@ func (s *Service) steer(ctx context.Context, c *registry.Call, in *waitInput, in
 	if err != nil || in.WaitSeconds == 0 {
 		return after, err
 	}
-	return s.settled(ctx, c, in.Session, in.Wait)
+	return s.settled(ctx, c, in.Session, after.Seq, in.Wait)
 }

@@ -57,6 +57,11 @@ func (d desk) describe(numbers []Number) string {
 	return strings.Join(lines, "\n")
 }
 
+// open lists the blockers that still block. Consent to a ready ticket rests on them.
+func (d desk) open(blockers []Number) []string {
+	return ids(slices.DeleteFunc(slices.Clone(blockers), func(n Number) bool { return d.at(n).role == Done }))
+}
+
 func ids(numbers []Number) []string {
 	out := make([]string, len(numbers))
 	for i, n := range numbers {
@@ -94,6 +99,9 @@ func (d desk) create(c Created, blockerIDs []string) (out decision, err error) {
 	out.Preview.Show("Cause", c.Cause)
 	out.Preview.Show("Blocked by", d.describe(c.BlockedBy))
 	out.Preview.Show("Body", c.Body)
+	if len(c.BlockedBy) > 0 {
+		out.Basis = event.BasisOf(d.open(c.BlockedBy)...)
+	}
 	out.Effects = d.states.effects(toolCreate, c.State)
 	if c.State != Triage {
 		out.Effects = append(out.Effects, d.states.effects(toolMove, c.State)...)
@@ -145,7 +153,7 @@ func (d desk) move(t *ticket, to Role) decision {
 		summary = fmt.Sprintf("Change nothing: %s is already in %s.", t.number, name)
 	case Ready:
 		summary = fmt.Sprintf("Move %s from %s to %s, which releases it to be built.", t.number, from, name)
-		facts = ids(t.blockedBy)
+		facts = d.open(t.blockedBy)
 	case Done:
 		freed = slices.Sorted(maps.Keys(t.holdsBack))
 		facts = ids(freed)

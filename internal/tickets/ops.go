@@ -27,7 +27,7 @@ type Service struct {
 // pass Validate, as the zero States does.
 func New(set *aggregate.Set, states States) *Service {
 	return &Service{states: states, store: aggregate.New[*board, aggregate.None](set, aggregate.Kind[*board]{
-		Name: "tickets", Catalog: Catalog, New: newBoard, Indexed: true, CacheBytes: 64 << 20,
+		Name: "tickets", Catalog: Catalog, New: newBoard, Indexed: true, Resident: true, CacheBytes: 64 << 20,
 	})}
 }
 

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+)
+
+type read struct {
+	name, op string
+	input    in
+}
+
+var reads = []read{
+	{"sessions.list", "sessions.list", in{}},
+	{"sessions.events", "sessions.events", in{"session": "s1"}},
+	{"approvals.list", "approvals.list", in{}},
+	{"builds.list", "builds.list", in{"repo": busy}},
+	{"tickets.list", "tickets.list", in{"repo": busy}},
+	{"builds.artifact, the log's end", "builds.artifact", in{"repo": busy, "slug": "big", "kind": "log"}},
+	{"builds.artifact, grep", "builds.artifact", in{"repo": busy, "slug": "big", "kind": "log", "grep": "FAIL|panic:"}},
+}
+
+// scenario prepares one call, untimed.
+type scenario struct {
+	name, op string
+	input    func() (in, error)
+}
+
+func (b *bench) scenarios() []scenario {
+	fresh := func(input func() in) func() (in, error) { return func() (in, error) { return input(), nil } }
+	all := []scenario{
+		{"a turn of 3 model calls and 2 tools", "sessions.post", fresh(func() in { return post(b.newID(), repoOf(1), work) })},
+		{"the same in the long session", "sessions.post", fresh(func() in { return post("long", repoOf(0), work) })},
+		{"approve to completed", "approvals.answer", func() (in, error) {
+			r, err := b.turn(b.newID(), repoOf(2), gate)
+			return in{"id": r.Get("pendingApprovals.0.id").Str, "decision": "approve", "waitSeconds": 60}, err
+		}},
+		{"builds.report", "builds.report", fresh(func() in { return in{"repo": busy, "slug": b.newID(), "type": "phase.started"} })},
+		{"tickets.create", "tickets.create", fresh(func() in { return in{"repo": busy, "title": b.newID()} })},
+	}
+	for _, r := range reads {
+		all = append(all, scenario{r.name, r.op, fresh(func() in { return r.input })})
+	}
+	return all
+}
+
+// faces prints the median time of each scenario through each face.
+func (b *bench) faces() error {
+	nc, err := nats.Connect(b.NATSURL, nats.Token(b.Token))
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	faces := []func(op string, input []byte) error{
+		func(op string, input []byte) error { return b.do(op, string(input)) },
+		func(op string, input []byte) error {
+			reply, err := nc.Request("orch.call."+op, input, 2*time.Minute)
+			if err == nil && reply.Header.Get(micro.ErrorHeader) != "" {
+				err = fmt.Errorf("%s: %s", op, reply.Data)
+			}
+			return err
+		},
+		func(op string, input []byte) error {
+			cmd := b.Command("call", op, "-")
+			cmd.Stdin = bytes.NewReader(input)
+			return cmd.Run()
+		},
+	}
+	fmt.Println()
+	report("median of 15", "%10s %10s %10s", "HTTP", "NATS", "CLI")
+	for _, s := range b.scenarios() {
+		var cells []any
+		for _, face := range faces {
+			took, err := median(15, func() (time.Duration, error) {
+				input, err := s.input()
+				if err != nil {
+					return 0, err
+				}
+				body, _ := json.Marshal(input) // plain values cannot fail
+				return timed(func() error { return face(s.op, body) })
+			})
+			if err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
+			}
+			cells = append(cells, ms(took))
+		}
+		report(s.name, "%10s %10s %10s", cells...)
+	}
+	fmt.Println()
+	return nil
+}

@@ -1,0 +1,25 @@
+package daemon
+
+import (
+	"net/http"
+	"net/http/pprof"
+
+	"orchestrator/internal/access"
+	"orchestrator/internal/fault"
+)
+
+// profile serves Go's runtime profiles to an admin of every repository.
+func profile(w http.ResponseWriter, r *http.Request, caller access.Principal) error {
+	if err := caller.Require(access.Admin, "a profile"); err != nil {
+		return err
+	}
+	if len(caller.Repos) > 0 {
+		return fault.Forbidden("a profile covers every repository, and %s does not", caller.Name)
+	}
+	if name := r.PathValue("name"); name == "profile" {
+		pprof.Profile(w, r)
+	} else {
+		pprof.Handler(name).ServeHTTP(w, r)
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package eventlog
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"go.etcd.io/bbolt"
+)
+
+// copies is a local file that holds the commits of long aggregates side by side.
+// In the stream they lie among everyone else's, so that reading one aggregate
+// loads most of the store. The file is only a cache, and may be deleted.
+//
+// Each aggregate has a bucket of segments, keyed by the position of their last
+// commit. A nil *copies holds nothing.
+type copies struct{ db *bbolt.DB }
+
+// The witness is the newest commit ever copied. If the log still has it, byte for
+// byte, it is the log that was copied from, and not a restored or different one.
+var witness = []byte("witness")
+
+const segmentBytes = 1 << 20
+
+func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
+	open := func() (*bbolt.DB, error) { return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}) }
+	db, err := open()
+	if err == nil {
+		if c := (&copies{db}); c.belongTo(ctx, l) {
+			return c, nil
+		}
+		db.Close()
+	}
+	slog.Info("the cache of long histories does not match the store, and starts afresh", "file", path)
+	if err := os.Remove(path); err != nil {
+		return nil, err
+	}
+	db, err = open()
+	return &copies{db}, err
+}
+
+func (c *copies) belongTo(ctx context.Context, l *Log) bool {
+	return c.db.View(func(tx *bbolt.Tx) error {
+		b := tx.Bucket(witness)
+		if b == nil {
+			return nil
+		}
+		pos, data := b.Cursor().Last()
+		m, err := l.log.GetMsg(ctx, binary.BigEndian.Uint64(pos))
+		if err == nil && !bytes.Equal(m.Data, data) {
+			err = errors.New("another log")
+		}
+		return err
+	}) == nil
+}
+
+func bucketOf(name Name) []byte { return []byte(name.String()) }
+
+func keyOf(pos uint64) []byte { return binary.BigEndian.AppendUint64(nil, pos) }
+
+// next returns the copied commits of the first segment that goes past a position.
+// It returns none if there is no such segment or it is damaged, and the log is read instead.
+func (c *copies) next(name Name, after uint64) (records []Record) {
+	if c == nil {
+		return nil
+	}
+	var raw []byte
+	_ = c.db.View(func(tx *bbolt.Tx) (err error) {
+		if b := tx.Bucket(bucketOf(name)); b != nil {
+			if _, v := b.Cursor().Seek(keyOf(after + 1)); len(v) > 4 && crc32.ChecksumIEEE(v[4:]) == binary.BigEndian.Uint32(v) {
+				raw, err = s2.Decode(nil, v[4:])
+			}
+		}
+		return err
+	})
+	for len(raw) > 0 {
+		pos, end := binary.BigEndian.Uint64(raw), 12+binary.BigEndian.Uint32(raw[8:])
+		if pos > after {
+			records = append(records, Record{Name: name, Pos: pos, Data: raw[12:end:end]})
+		}
+		raw = raw[end:]
+	}
+	return records
+}
+
+// through is the position of the aggregate's last copied commit.
+func (c *copies) through(name Name) (pos uint64) {
+	_ = c.db.View(func(tx *bbolt.Tx) error {
+		if b := tx.Bucket(bucketOf(name)); b != nil {
+			key, _ := b.Cursor().Last()
+			pos = binary.BigEndian.Uint64(key)
+		}
+		return nil
+	})
+	return pos
+}
+
+type segment struct {
+	raw  []byte
+	last Record
+}
+
+func (c *copies) store(segments []segment) error {
+	if len(segments) == 0 {
+		return nil
+	}
+	return c.db.Update(func(tx *bbolt.Tx) error {
+		newest := segments[0].last
+		for _, s := range segments {
+			b, err := tx.CreateBucketIfNotExists(bucketOf(s.last.Name))
+			if err != nil {
+				return err
+			}
+			packed := s2.Encode(nil, s.raw)
+			if err := b.Put(keyOf(s.last.Pos), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(packed)), packed...)); err != nil {
+				return err
+			}
+			if s.last.Pos > newest.Pos {
+				newest = s.last
+			}
+		}
+		b, err := tx.CreateBucketIfNotExists(witness)
+		if err != nil {
+			return err
+		}
+		if old, _ := b.Cursor().Last(); old != nil {
+			if binary.BigEndian.Uint64(old) > newest.Pos {
+				return nil
+			}
+			if err := b.Delete(old); err != nil {
+				return err
+			}
+		}
+		return b.Put(keyOf(newest.Pos), newest.Data)
+	})
+}
+
+// Copy brings the local copies of some aggregates up to the given positions. Only one may run at a time.
+func (l *Log) Copy(ctx context.Context, through map[Name]uint64) error {
+	if l.copies == nil {
+		return nil
+	}
+	var done []segment
+	held := 0
+	for name, end := range through {
+		var s segment
+		for r, err := range l.scan(ctx, name.subject(), l.copies.through(name), end) {
+			if err != nil {
+				return err
+			}
+			s.raw = append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(s.raw, r.Pos), uint32(len(r.Data))), r.Data...)
+			if s.last = r; len(s.raw) < segmentBytes && r.Pos < end {
+				continue
+			}
+			done, held, s = append(done, s), held+len(s.raw), segment{}
+			if held > 8*segmentBytes {
+				if err := l.copies.store(done); err != nil {
+					return err
+				}
+				done, held = nil, 0
+			}
+		}
+	}
+	return l.copies.store(done)
+}
+
+// Copied returns the ids of a kind's aggregates that have local copies.
+func (l *Log) Copied(kind string) (ids []string) {
+	if l.copies == nil {
+		return nil
+	}
+	_ = l.copies.db.View(func(tx *bbolt.Tx) error {
+		c, prefix := tx.Cursor(), kind+"."
+		for k, _ := c.Seek([]byte(prefix)); bytes.HasPrefix(k, []byte(prefix)); k, _ = c.Next() {
+			ids = append(ids, strings.TrimPrefix(string(k), prefix))
+		}
+		return nil
+	})
+	return ids
+}
