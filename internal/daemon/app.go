@@ -17,6 +17,7 @@ import (
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/feed"
+	"orchestrator/internal/httpface"
 	"orchestrator/internal/model"
 	"orchestrator/internal/notes"
 	"orchestrator/internal/registry"
@@ -41,6 +42,15 @@ type app struct {
 	engine   *turn.Engine
 	waker    *wakes.Waker
 	sessions *sessions.Service
+	masker   *text.Masker
+	builds   *builds.Service
+	tickets  *tickets.Service
+
+	// loads run in order once the indexes are read; jobs then run until the daemon stops.
+	loads []func(context.Context) error
+	jobs  []func(context.Context)
+	// mounts add routes to the HTTP face.
+	mounts []func(*httpface.Face)
 }
 
 // assemble connects the parts, and neither reads nor writes the log.
@@ -70,12 +80,13 @@ func assemble(log *eventlog.Log, o Options) (*app, error) {
 	a.waker = wakes.New(log, a.engine)
 	a.sessions = sessions.New(a.engine, a.waker)
 	a.tokens.SessionsOf = a.sessions.Of
+	a.loads = append(a.loads, a.tokens.Load)
 
-	built := builds.New(a.set, masker)
-	built.AfterReport = a.awaitWakes
-	wakes.Follow(a.waker, built.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
+	a.masker, a.builds, a.tickets = masker, builds.New(a.set, masker), tickets.New(a.set, tickets.States{})
+	a.builds.AfterReport = a.awaitWakes
+	wakes.Follow(a.waker, a.builds.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
 
-	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), built.Ops(), tickets.New(a.set, tickets.States{}).Ops())...)
+	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
 	return a, nil
 }
 
@@ -91,7 +102,12 @@ func (a *app) load(ctx context.Context) error {
 	if err := a.set.Load(ctx); err != nil {
 		return fmt.Errorf("read the index: %w", err)
 	}
-	return a.tokens.Load(ctx)
+	for _, load := range a.loads {
+		if err := load(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *app) stopTurns(grace time.Duration) {

@@ -162,7 +162,13 @@ func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
 	}
 	d.background(app.waker.Run)
 	d.background(func(ctx context.Context) { upkeep(ctx, app.set) })
-	return app.stand(ctx, o)
+	if err := app.stand(ctx, o); err != nil {
+		return err
+	}
+	for _, job := range app.jobs { // after the standing sessions, which must hear of what these do
+		d.background(job)
+	}
+	return nil
 }
 
 func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, listener net.Listener, o Options) error {
@@ -173,6 +179,9 @@ func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, liste
 	overHTTP := httpface.New(httpface.Config{Registry: app.registry, Tokens: app.tokens, Feed: app.feed,
 		Ready: nats.Conn().IsConnected})
 	overHTTP.Handle("GET /debug/pprof/{name}", profile)
+	for _, mount := range app.mounts {
+		mount(overHTTP)
+	}
 	server := &http.Server{Handler: overHTTP, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
 	d.background(func(context.Context) {

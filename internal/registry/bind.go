@@ -30,6 +30,7 @@ type bound struct {
 	denied error
 	// claimed says that this call was the one to claim its idempotency key.
 	claimed bool
+	claim   claim
 }
 
 func (r *Registry) bind(req Request) (*bound, error) {

@@ -79,7 +79,7 @@ func (r *Registry) Call(ctx context.Context, req Request) (result jsontext.Value
 	defer func() { failure = r.settle(ctx, req.Op, failure, recover()) }()
 	out, err := r.call(ctx, req)
 	if err == nil {
-		result, err = json.Marshal(out, json.Deterministic(true), lenientText)
+		result, err = marshalResult(out)
 	}
 	if err != nil {
 		return nil, fault.From(err)
@@ -114,6 +114,14 @@ func (r *Registry) settle(ctx context.Context, op string, failure *fault.Error, 
 	if failure.Kind == fault.Internal && ctx.Err() == nil {
 		slog.Error("an operation failed", "operation", op, "error", r.masker.Mask(failure.Error()))
 	}
+	return r.shown(failure)
+}
+
+func marshalResult(out any) (jsontext.Value, error) {
+	return json.Marshal(out, json.Deterministic(true), lenientText)
+}
+
+func (r *Registry) shown(failure *fault.Error) *fault.Error {
 	shown := *failure
 	shown.Message = r.masker.Scrub(shown.Message)
 	return &shown
@@ -149,6 +157,9 @@ func (r *Registry) call(ctx context.Context, req Request) (any, error) {
 		if err := r.claim(ctx, b, c); err != nil {
 			return nil, err
 		}
+	}
+	if b.op.Outside {
+		return r.callOutside(ctx, b, c)
 	}
 	out, err := b.op.run(ctx, c, b.input)
 	if err != nil {

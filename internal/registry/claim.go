@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
 	"github.com/tidwall/sjson"
 
@@ -20,12 +21,15 @@ import (
 type claim struct {
 	Input string `json:"input"` // a hash; empty once released
 	ID    string `json:"id"`
+	// An Outside write has no commit of its own, so its outcome is kept here.
+	Result  jsontext.Value `json:"result,omitzero"`
+	Failure *fault.Error   `json:"failure,omitzero"`
 }
 
 func (*claim) EventType() string       { return "key.claimed" }
 func (c *claim) Apply(e event.Event)   { *c = *e.Payload.(*claim) }
 func (*claim) Summary() aggregate.None { return aggregate.None{} }
-func (*claim) Size() int               { return 128 }
+func (c *claim) Size() int             { return 128 + len(c.Result) }
 
 var claimKind = aggregate.Kind[*claim]{
 	Name:       "key",
@@ -57,6 +61,7 @@ func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
 		} else if tx.State.Input != input {
 			return fault.Conflicts("this %s was already used for %s with other input", HeaderIdempotencyKey, b.op.Name)
 		}
+		b.claim = *tx.State
 		c.Intent.Key, c.id = tx.State.ID, tx.State.ID
 		return nil
 	})

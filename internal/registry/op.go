@@ -12,6 +12,7 @@ import (
 
 	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
+	"orchestrator/internal/event"
 )
 
 // Spec is what an operation declares about itself.
@@ -28,6 +29,9 @@ type Spec struct {
 	Tool bool
 	// Waits marks a read that may hold its reply for long.
 	Waits bool
+	// Outside marks a write whose effect is not in the log, and so cannot be looked up
+	// after a crash. Its handler calls Call.Proceed, and stops when its context ends.
+	Outside bool
 	// Discriminator is the input field that `tool:qualifier` rules match.
 	Discriminator string
 	// Effects are the other tools whose rules can hold this one; see event.Proposal.
@@ -56,6 +60,7 @@ type Call struct {
 	DryRun bool
 
 	id        string
+	proceeded bool
 	committed func()
 }
 
@@ -65,6 +70,18 @@ func (c *Call) Committed() {
 	if c.committed != nil {
 		c.committed()
 	}
+}
+
+// Proceed is Tx.Do for an Outside write. The handler goes on only if it returns nil.
+func (c *Call) Proceed(p event.Proposal) error {
+	if c.Intent.Check != nil {
+		if err := c.Intent.Check(p); err != nil {
+			return err
+		}
+	}
+	c.proceeded = true
+	c.Committed()
+	return nil
 }
 
 // Repo is embedded in the input of an operation on one repository. The handler

@@ -131,8 +131,8 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 		}
 	}
 	ctx := w.ctx
-	if op, err := w.e.Registry.Lookup(c.Tool); err == nil && !op.Hints.ReadOnly {
-		// A write is brief, and finishing it leaves nothing in doubt.
+	if op, err := w.e.Registry.Lookup(c.Tool); err == nil && !op.Hints.ReadOnly && !op.Outside {
+		// A write to the log is brief, and finishing it leaves nothing in doubt.
 		ctx = context.WithoutCancel(ctx)
 	}
 	result, failure := w.e.Registry.Call(ctx, req)
