@@ -38,7 +38,7 @@ type size struct {
 
 var sizes = []size{
 	{"small", 100, 10, 10, 10, 50, 30 << 10},
-	{"large", 100_000, 10_000, 10_000, 1_120, 50_000, 30 << 20},
+	{"large", 102_000, 10_000, 10_200, 1_120, 50_000, 30 << 20},
 }
 
 // bench is one daemon under measurement.

@@ -73,11 +73,11 @@ func (b *bench) restart() error {
 
 func (b *bench) idle() error {
 	const window = 10 * time.Second
-	b.rest(window)
+	b.rest(2 * window)
 	before, err1 := b.usage()
 	b.rest(window)
 	after, err2 := b.usage()
-	report("idle, 10 to 20 s later", "%d MiB resident (peak %d), %.1f%% of a core", after.rssMiB, after.peakMiB, 100*(after.cpuSeconds-before.cpuSeconds)/window.Seconds())
+	report("idle, 20 to 30 s later", "%d MiB resident (peak %d), %.1f%% of a core", after.rssMiB, after.peakMiB, 100*(after.cpuSeconds-before.cpuSeconds)/window.Seconds())
 	return errors.Join(err1, err2)
 }
 
