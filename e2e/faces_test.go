@@ -147,7 +147,7 @@ func TestStartUpRefusesWhatItCannotHonour(t *testing.T) {
 	contains(t, string(out), "another daemon")
 	want(t, "the first daemon", w.post("hi").Get("text"), "Hello.")
 	w.Kill()
-	for config, words := range map[string]string{"[orchestrator]\nskill = \"gone.md\"": "gone.md", "nmae = 1": "orchestrator.toml:4"} {
+	for config, words := range map[string]string{"[orchestrator]\nskill = \"gone.md\"": "gone.md", "naem = 1": "orchestrator.toml:4"} {
 		w.configure(config)
 		contains(t, fmt.Sprint(w.Start()), words)
 	}

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -146,7 +147,7 @@ func (p *play) advance() session.Work {
 		}
 		if work == session.CallModel && p.asked == nil {
 			history, tail := p.warm.talk.Messages()
-			p.asked, p.through = append(history, tail...), p.warm.Seq
+			p.asked, p.through = slices.Concat(history, tail), p.warm.Seq
 			if last := p.asked[len(p.asked)-1]; last.Role == chat.Assistant {
 				p.t.Fatalf("the model is asked to answer itself: %+v", p.asked)
 			}

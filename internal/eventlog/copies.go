@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -30,7 +32,10 @@ var witness = []byte("witness")
 const segmentBytes = 1 << 20
 
 func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
-	open := func() (*bbolt.DB, error) { return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second}) }
+	open := func() (db *bbolt.DB, err error) {
+		defer survive(path, debug.SetPanicOnFault(true), &err)
+		return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
+	}
 	db, err := open()
 	if err == nil {
 		if c := (&copies{db}); c.belongTo(ctx, l) {
@@ -39,15 +44,31 @@ func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
 		db.Close()
 	}
 	slog.Info("the cache of long histories does not match the store, and starts afresh", "file", path)
-	if err := os.Remove(path); err != nil {
+	if err := os.RemoveAll(path); err != nil {
 		return nil, err
 	}
 	db, err = open()
 	return &copies{db}, err
 }
 
+// survive is deferred around each use of the file, since bbolt meets damage with a
+// panic or a memory fault. The file is then removed, and the next start makes a new one.
+func survive(path string, panicOnFault bool, err *error) {
+	debug.SetPanicOnFault(panicOnFault)
+	if r := recover(); r != nil {
+		*err = errors.Join(fmt.Errorf("%s is damaged: %v", path, r), os.RemoveAll(path))
+	}
+}
+
+func (c *copies) transact(how func(func(*bbolt.Tx) error) error, f func(*bbolt.Tx) error) (err error) {
+	defer survive(c.db.Path(), debug.SetPanicOnFault(true), &err)
+	return how(f)
+}
+
+func (c *copies) view(f func(*bbolt.Tx) error) error { return c.transact(c.db.View, f) }
+
 func (c *copies) belongTo(ctx context.Context, l *Log) bool {
-	return c.db.View(func(tx *bbolt.Tx) error {
+	return c.view(func(tx *bbolt.Tx) error {
 		b := tx.Bucket(witness)
 		if b == nil {
 			return nil
@@ -72,7 +93,7 @@ func (c *copies) next(name Name, after uint64) (records []Record) {
 		return nil
 	}
 	var raw []byte
-	_ = c.db.View(func(tx *bbolt.Tx) (err error) {
+	_ = c.view(func(tx *bbolt.Tx) (err error) {
 		if b := tx.Bucket(bucketOf(name)); b != nil {
 			if _, v := b.Cursor().Seek(keyOf(after + 1)); len(v) > 4 && crc32.ChecksumIEEE(v[4:]) == binary.BigEndian.Uint32(v) {
 				raw, err = s2.Decode(nil, v[4:])
@@ -92,7 +113,7 @@ func (c *copies) next(name Name, after uint64) (records []Record) {
 
 // through is the position of the aggregate's last copied commit.
 func (c *copies) through(name Name) (pos uint64) {
-	_ = c.db.View(func(tx *bbolt.Tx) error {
+	_ = c.view(func(tx *bbolt.Tx) error {
 		if b := tx.Bucket(bucketOf(name)); b != nil {
 			key, _ := b.Cursor().Last()
 			pos = binary.BigEndian.Uint64(key)
@@ -111,7 +132,7 @@ func (c *copies) store(segments []segment) error {
 	if len(segments) == 0 {
 		return nil
 	}
-	return c.db.Update(func(tx *bbolt.Tx) error {
+	return c.transact(c.db.Update, func(tx *bbolt.Tx) error {
 		newest := segments[0].last
 		for _, s := range segments {
 			b, err := tx.CreateBucketIfNotExists(bucketOf(s.last.Name))
@@ -176,7 +197,7 @@ func (l *Log) Copied(kind string) (ids []string) {
 	if l.copies == nil {
 		return nil
 	}
-	_ = l.copies.db.View(func(tx *bbolt.Tx) error {
+	_ = l.copies.view(func(tx *bbolt.Tx) error {
 		c, prefix := tx.Cursor(), kind+"."
 		for k, _ := c.Seek([]byte(prefix)); bytes.HasPrefix(k, []byte(prefix)); k, _ = c.Next() {
 			ids = append(ids, strings.TrimPrefix(string(k), prefix))

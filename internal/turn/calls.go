@@ -80,7 +80,7 @@ func (w *worker) quickReads(calls []session.Call) (n int) {
 // hold returns the request for approval that a call needs, if any. A call that
 // would be refused anyway fails here, and never reaches a person.
 func (w *worker) hold(c session.Call) (*session.ApprovalRequested, *fault.Error) {
-	if op, err := w.e.Registry.Lookup(c.Tool); err != nil || c.Dropped > 0 || !w.e.rules.MayHold(op.Name, op.Effects) {
+	if op, _ := w.e.Registry.Lookup(c.Tool); op == nil || c.Dropped > 0 || !w.e.rules.MayHold(op.Name, op.Effects) {
 		return nil, nil
 	}
 	p, failure := w.e.Registry.Propose(w.ctx, w.requestFor(c))

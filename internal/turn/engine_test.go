@@ -3,6 +3,7 @@ package turn_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -37,7 +38,7 @@ var operator = access.Principal{Name: "oncall", Level: access.Operator}
 type replier func(ctx context.Context, last chat.Message) chat.Reply
 
 func (f replier) Complete(ctx context.Context, r model.Request, _ model.Watcher) (chat.Reply, error) {
-	all := append(r.History, r.Tail...)
+	all := slices.Concat(r.History, r.Tail)
 	return f(ctx, all[len(all)-1]), ctx.Err()
 }
 

@@ -82,7 +82,7 @@ func (w *worker) loop() error {
 				return task{}, errFenced
 			}
 			events := outcome(&tx.State.State)
-			if w.ctx.Err() != nil {
+			if interrupted := w.ctx.Err() != nil; interrupted {
 				emit(tx, event.Daemon, slices.DeleteFunc(events, isStart))
 				return task{}, nil
 			}
