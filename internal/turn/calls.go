@@ -148,7 +148,7 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 }
 
 func (w *worker) transient(failure *fault.Error) bool {
-	return failure.Code == fault.CodeUnavailable || w.ctx.Err() != nil
+	return failure.Code == fault.CodeUnavailable || w.interrupted()
 }
 
 // unheld guards a call that no rule held when it was assessed, since the state may have moved since.

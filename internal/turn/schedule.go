@@ -101,7 +101,7 @@ func (e *Engine) install(id string) *worker {
 func (e *Engine) release(w *worker, err error) {
 	defer e.running.Done()
 	defer close(w.done)
-	interrupted := w.ctx.Err() != nil
+	interrupted := w.interrupted()
 	w.interrupt()
 
 	e.mu.Lock()

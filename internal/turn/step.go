@@ -32,7 +32,7 @@ func (w *worker) step() (outcome, error) {
 	if err != nil {
 		live.Reset()
 		failure, ok := errors.AsType[*modelerr.Error](err)
-		if !ok || w.ctx.Err() != nil {
+		if !ok || w.interrupted() {
 			return nil, err
 		}
 		message := w.e.Masker.Scrub(failure.Message)

@@ -82,7 +82,7 @@ func (w *worker) loop() error {
 				return task{}, errFenced
 			}
 			events := outcome(&tx.State.State)
-			if interrupted := w.ctx.Err() != nil; interrupted {
+			if w.interrupted() {
 				emit(tx, event.Daemon, slices.DeleteFunc(events, isStart))
 				return task{}, nil
 			}
@@ -95,6 +95,8 @@ func (w *worker) loop() error {
 	}
 	return nil
 }
+
+func (w *worker) interrupted() bool { return w.ctx.Err() != nil }
 
 func isStart(p event.Payload) bool {
 	_, ok := p.(*session.ToolStarted)
