@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
+	"github.com/tidwall/gjson"
 )
 
 type read struct {
@@ -56,19 +57,25 @@ func (b *bench) faces() error {
 		return err
 	}
 	defer nc.Close()
-	faces := []func(op string, input []byte) error{
-		func(op string, input []byte) error { return b.do(op, string(input)) },
-		func(op string, input []byte) error {
-			reply, err := nc.Request("orch.call."+op, input, 2*time.Minute)
-			if err == nil && reply.Header.Get(micro.ErrorHeader) != "" {
-				err = fmt.Errorf("%s: %s", op, reply.Data)
-			}
-			return err
+	faces := []func(op string, input []byte) (string, error){
+		func(op string, input []byte) (string, error) {
+			r, err := b.call(op, string(input))
+			return r.Raw, err
 		},
-		func(op string, input []byte) error {
+		func(op string, input []byte) (string, error) {
+			reply, err := nc.Request("orch.call."+op, input, 2*time.Minute)
+			if err != nil {
+				return "", err
+			} else if reply.Header.Get(micro.ErrorHeader) != "" {
+				return "", fmt.Errorf("%s: %s", op, reply.Data)
+			}
+			return string(reply.Data), nil
+		},
+		func(op string, input []byte) (string, error) {
 			cmd := b.Command("call", op, "-")
 			cmd.Stdin = bytes.NewReader(input)
-			return cmd.Run()
+			out, err := cmd.Output()
+			return string(out), err
 		},
 	}
 	fmt.Println()
@@ -82,7 +89,12 @@ func (b *bench) faces() error {
 					return 0, err
 				}
 				body, _ := json.Marshal(input) // plain values cannot fail
-				return timed(func() error { return face(s.op, body) })
+				var result string
+				took, err := timed(func() (err error) { result, err = face(s.op, body); return err })
+				if err == nil && input["waitSeconds"] != nil && gjson.Get(result, "text").Str != answer {
+					err = fmt.Errorf("a turn ended as %s", result)
+				}
+				return took, err
 			})
 			if err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)

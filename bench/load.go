@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -70,6 +71,9 @@ func (b *bench) overload() error {
 	})
 	if err != nil {
 		return err
+	}
+	if refusal == "" {
+		return errors.New("nothing was refused, so this was no overload")
 	}
 	used, err := b.usage()
 	if err != nil {

@@ -52,7 +52,13 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	step := bytes.Count(turn, []byte(`"tool_call_id"`))
 	m.bodies.Put(buf)
-	time.Sleep(time.Duration(m.delay.Load()))
+	if delay := time.Duration(m.delay.Load()); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-r.Context().Done():
+			return
+		}
+	}
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	send := func(delta string) {

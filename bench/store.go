@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -23,7 +25,7 @@ func (b *bench) store() error {
 		}
 		report("fill", "%.0f s", took.Seconds())
 	}
-	for _, measure := range []func() error{b.restart, b.idle, b.coldCalls, b.longSession, b.wakes, b.faces, b.census} {
+	for _, measure := range []func() error{b.restart, b.coldCalls, b.longSession, b.idle, b.wakes, b.faces, b.census, b.withoutCache} {
 		if err := measure(); err != nil {
 			return err
 		}
@@ -114,7 +116,18 @@ func (b *bench) longSession() error {
 		seq = r.Get("seq").Int()
 		return err
 	})
-	report(fmt.Sprintf("post to model, uncached session of %d events", seq), "%s", ms(took))
+	report(fmt.Sprintf("post to model, %d events not in memory", seq), "%s", ms(took))
+	return err
+}
+
+func (b *bench) withoutCache() error {
+	fmt.Println("\nWith cache.db deleted:")
+	b.Kill()
+	if err := errors.Join(os.Remove(filepath.Join(b.DataDir(), "cache.db")), b.Start()); err != nil {
+		return err
+	}
+	err := errors.Join(b.longSession(), b.coldCalls())
+	b.rest(5 * time.Second) // for the daemon to fill it again, in case the store is kept
 	return err
 }
 
@@ -123,15 +136,17 @@ func (b *bench) wakes() error {
 		session, repo string
 		others        int
 	}{{"busy", busy, b.size.listening}, {"quiet", quiet, 0}} {
-		took, err := median(21, func() (time.Duration, error) {
+		wake := func() (time.Duration, error) {
 			return b.toModel(w.session, func() error {
 				return b.do("builds.report", in{"repo": w.repo, "slug": b.newID(), "type": "phase.failed", "payload": in{"error": talk}})
 			})
-		})
-		if err != nil {
+		}
+		first, err1 := wake()
+		took, err2 := median(21, wake)
+		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
-		report(fmt.Sprintf("report to model, %d other listeners on the repository", w.others), "%s", ms(took))
+		report(fmt.Sprintf("report to model, %d other listeners on the repository", w.others), "%s (the first, %s)", ms(took), ms(first))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -22,8 +23,14 @@ import (
 // loads most of the store. The file is only a cache, and may be deleted.
 //
 // Each aggregate has a bucket of segments, keyed by the position of their last
-// commit. A nil *copies holds nothing.
-type copies struct{ db *bbolt.DB }
+// commit. A segment starts with the position of the commit before its first, so
+// that one which has gone missing is noticed. A nil *copies holds nothing.
+type copies struct {
+	mu sync.Mutex
+	db *bbolt.DB // nil once closed or found damaged, which may have left its locks held
+}
+
+var errDamaged = errors.New("the cache file is damaged")
 
 // The witness is the newest commit ever copied. If the log still has it, byte for
 // byte, it is the log that was copied from, and not a restored or different one.
@@ -38,17 +45,18 @@ func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
 	}
 	db, err := open()
 	if err == nil {
-		if c := (&copies{db}); c.belongTo(ctx, l) {
+		c := &copies{db: db}
+		if c.belongTo(ctx, l) {
 			return c, nil
 		}
-		db.Close()
+		c.close()
 	}
 	slog.Info("the cache of long histories does not match the store, and starts afresh", "file", path)
 	if err := os.RemoveAll(path); err != nil {
 		return nil, err
 	}
 	db, err = open()
-	return &copies{db}, err
+	return &copies{db: db}, err
 }
 
 // survive is deferred around each use of the file, since bbolt meets damage with a
@@ -56,16 +64,39 @@ func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
 func survive(path string, panicOnFault bool, err *error) {
 	debug.SetPanicOnFault(panicOnFault)
 	if r := recover(); r != nil {
-		*err = errors.Join(fmt.Errorf("%s is damaged: %v", path, r), os.RemoveAll(path))
+		*err = errors.Join(fmt.Errorf("%w: %v", errDamaged, r), os.RemoveAll(path))
 	}
 }
 
-func (c *copies) transact(how func(func(*bbolt.Tx) error) error, f func(*bbolt.Tx) error) (err error) {
+func (c *copies) transact(how func(*bbolt.DB, func(*bbolt.Tx) error) error, f func(*bbolt.Tx) error) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return nil
+	}
+	defer func() {
+		if errors.Is(err, errDamaged) {
+			c.db = nil
+		}
+	}()
 	defer survive(c.db.Path(), debug.SetPanicOnFault(true), &err)
-	return how(f)
+	return how(c.db, f)
 }
 
-func (c *copies) view(f func(*bbolt.Tx) error) error { return c.transact(c.db.View, f) }
+func (c *copies) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db != nil {
+		c.db.Close()
+		c.db = nil
+	}
+}
+
+func checksum(name Name, packed []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(bucketOf(name)), crc32.IEEETable, packed)
+}
+
+func (c *copies) view(f func(*bbolt.Tx) error) error { return c.transact((*bbolt.DB).View, f) }
 
 func (c *copies) belongTo(ctx context.Context, l *Log) bool {
 	return c.view(func(tx *bbolt.Tx) error {
@@ -95,13 +126,16 @@ func (c *copies) next(name Name, after uint64) (records []Record) {
 	var raw []byte
 	_ = c.view(func(tx *bbolt.Tx) (err error) {
 		if b := tx.Bucket(bucketOf(name)); b != nil {
-			if _, v := b.Cursor().Seek(keyOf(after + 1)); len(v) > 4 && crc32.ChecksumIEEE(v[4:]) == binary.BigEndian.Uint32(v) {
+			if _, v := b.Cursor().Seek(keyOf(after + 1)); len(v) > 4 && checksum(name, v[4:]) == binary.BigEndian.Uint32(v) {
 				raw, err = s2.Decode(nil, v[4:])
 			}
 		}
 		return err
 	})
-	for len(raw) > 0 {
+	if raw == nil || binary.BigEndian.Uint64(raw) > after {
+		return nil
+	}
+	for raw = raw[8:]; len(raw) > 0; {
 		pos, end := binary.BigEndian.Uint64(raw), 12+binary.BigEndian.Uint32(raw[8:])
 		if pos > after {
 			records = append(records, Record{Name: name, Pos: pos, Data: raw[12:end:end]})
@@ -132,7 +166,7 @@ func (c *copies) store(segments []segment) error {
 	if len(segments) == 0 {
 		return nil
 	}
-	return c.transact(c.db.Update, func(tx *bbolt.Tx) error {
+	return c.transact((*bbolt.DB).Update, func(tx *bbolt.Tx) error {
 		newest := segments[0].last
 		for _, s := range segments {
 			b, err := tx.CreateBucketIfNotExists(bucketOf(s.last.Name))
@@ -140,7 +174,7 @@ func (c *copies) store(segments []segment) error {
 				return err
 			}
 			packed := s2.Encode(nil, s.raw)
-			if err := b.Put(keyOf(s.last.Pos), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(packed)), packed...)); err != nil {
+			if err := b.Put(keyOf(s.last.Pos), append(binary.BigEndian.AppendUint32(nil, checksum(s.last.Name, packed)), packed...)); err != nil {
 				return err
 			}
 			if s.last.Pos > newest.Pos {
@@ -171,8 +205,9 @@ func (l *Log) Copy(ctx context.Context, through map[Name]uint64) error {
 	var done []segment
 	held := 0
 	for name, end := range through {
-		var s segment
-		for r, err := range l.scan(ctx, name.subject(), l.copies.through(name), end) {
+		after := l.copies.through(name)
+		s := segment{raw: keyOf(after)}
+		for r, err := range l.scan(ctx, name.subject(), after, end) {
 			if err != nil {
 				return err
 			}
@@ -180,7 +215,7 @@ func (l *Log) Copy(ctx context.Context, through map[Name]uint64) error {
 			if s.last = r; len(s.raw) < segmentBytes && r.Pos < end {
 				continue
 			}
-			done, held, s = append(done, s), held+len(s.raw), segment{}
+			done, held, s = append(done, s), held+len(s.raw), segment{raw: keyOf(r.Pos)}
 			if held > 8*segmentBytes {
 				if err := l.copies.store(done); err != nil {
 					return err

@@ -3,6 +3,7 @@ package eventlog_test
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+	"go.etcd.io/bbolt"
 
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/logtest"
@@ -94,5 +96,43 @@ func TestABadCacheFileChangesNoResult(t *testing.T) {
 			t.Errorf("a cache file that is %s changed the history", what)
 		}
 		log.Close()
+	}
+}
+
+func TestDamageToAnOpenCacheFileChangesNoResult(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "cache.db")
+	log := withCache(t, logtest.Connect(t, logtest.Server(t).ClientURL()), file)
+	want := fill(t, log, 1)
+	if err := os.Truncate(file, 0); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		if !slices.Equal(all(t, log, name), want) {
+			t.Fatal("the history changed")
+		}
+	}
+}
+
+func TestAMissingSegmentIsReadFromTheLog(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "cache.db")
+	nc := logtest.Connect(t, logtest.Server(t).ClientURL())
+	log := withCache(t, nc, file)
+	want := fill(t, log, 1)
+	log.Close()
+	db, err := bbolt.Open(file, 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		c := tx.Bucket([]byte(name.String())).Cursor()
+		c.First()
+		c.Next()
+		return c.Delete()
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Equal(all(t, withCache(t, nc, file), name), want) {
+		t.Fatal("the history changed")
 	}
 }

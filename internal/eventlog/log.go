@@ -79,7 +79,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 // Close lets go of the cache file. The connection is the caller's.
 func (l *Log) Close() {
 	if l.copies != nil {
-		l.copies.db.Close()
+		l.copies.close()
 	}
 }
 
