@@ -26,8 +26,15 @@ func (l *Log) Append(name Name, after uint64, data []byte) (uint64, error) {
 	if err := name.valid(); err != nil {
 		return 0, err
 	}
-	return l.place(l.log, name.subject(), after, data)
+	pos, err := l.place(l.log, name.subject(), after, data)
+	if err == nil {
+		l.recent.Store(pos)
+	}
+	return pos, err
 }
+
+// Recent is the position of a commit at or near the end of the log. It asks nobody.
+func (l *Log) Recent() uint64 { return l.recent.Load() }
 
 func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byte) (uint64, error) {
 	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -47,6 +48,7 @@ type Log struct {
 	opts       Options
 	group      group
 	copies     *copies
+	recent     atomic.Uint64
 }
 
 // Open creates the streams or checks the existing ones.
@@ -65,6 +67,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 	if l.log, err = l.openStream(ctx, LogStream, "log.>"); err != nil {
 		return nil, err
 	}
+	l.recent.Store(l.log.CachedInfo().State.LastSeq)
 	if l.blobs, err = l.openStream(ctx, BlobStream, "blob.>"); err != nil {
 		return nil, err
 	}

@@ -30,6 +30,8 @@ const (
 	batchWakes = 256
 	// parallelSessions bounds the commits of one delivery that are in flight.
 	parallelSessions = 64
+	// maxLag is how far the cursor may trail a log that has no wakes, since the next wake must scan that stretch.
+	maxLag = 4096
 )
 
 // Waker owns the cursor.
@@ -188,6 +190,9 @@ func (w *Waker) Run(ctx context.Context) {
 
 func (w *Waker) deliver(ctx context.Context) error {
 	through := w.Latest()
+	if recent := w.log.Recent(); recent > w.delivered+maxLag {
+		through = max(through, recent)
+	}
 	if through <= w.delivered {
 		return nil
 	}
