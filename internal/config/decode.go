@@ -51,12 +51,43 @@ func keysOf(table reflect.Type) []reflect.StructField {
 
 func keyName(field reflect.StructField) string { return field.Tag.Get("toml") }
 
-// tableOf returns the struct behind a section of Config, which is a table or a list of them.
-func tableOf(section reflect.StructField) (table reflect.Type, header string) {
-	if section.Type.Kind() == reflect.Slice {
-		return section.Type.Elem(), "[[" + keyName(section) + "]]"
+// section is a table of the file, with its defaults.
+type section struct {
+	header, doc string
+	defaults    reflect.Value
+}
+
+// sectionsOf returns the tables under a table, each followed by its own.
+func sectionsOf(path string, table reflect.Value) (all []section) {
+	for _, field := range keysOf(table.Type()) {
+		if !isSection(field.Type) {
+			continue
+		}
+		key, value := child(path, keyName(field)), table.FieldByIndex(field.Index)
+		header := "[" + key + "]"
+		switch value.Kind() {
+		case reflect.Slice:
+			header = "[" + header + "]"
+		case reflect.Map:
+			key += ".NAME"
+			header = "[" + key + "]"
+		default:
+		}
+		if value.Kind() != reflect.Struct {
+			value = reflect.Zero(field.Type.Elem())
+		}
+		all = append(append(all, section{header, field.Tag.Get("doc"), value}), sectionsOf(key, value)...)
 	}
-	return section.Type, "[" + keyName(section) + "]"
+	return all
+}
+
+func sections() []section { return sectionsOf("", reflect.ValueOf(Default()).Elem()) }
+
+func isSection(t reflect.Type) bool {
+	if k := t.Kind(); k == reflect.Slice || k == reflect.Pointer || k == reflect.Map {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct && t != reflect.TypeFor[Duration]()
 }
 
 func (f *file) bindTable(path string, table map[string]any, dst reflect.Value) {
@@ -118,8 +149,21 @@ func (f *file) bind(key string, value any, dst reflect.Value) {
 			f.bindTable(key, v, dst)
 			return
 		}
+		if dst.Kind() == reflect.Map {
+			dst.Set(reflect.MakeMap(dst.Type()))
+			for _, name := range slices.Sorted(maps.Keys(v)) {
+				entry := reflect.New(dst.Type().Elem()).Elem()
+				f.bind(child(key, name), v[name], entry)
+				dst.SetMapIndex(reflect.ValueOf(name), entry)
+			}
+			return
+		}
 		got = "a table"
 	case bool:
+		if dst.Kind() == reflect.Bool {
+			dst.SetBool(v)
+			return
+		}
 		got = "a boolean"
 	default:
 		got = "a date or time"
@@ -141,7 +185,11 @@ func describe(t reflect.Type, key string) (name, howToWrite string) {
 		return "string", "a quoted string"
 	case kind == reflect.Int, kind == reflect.Int64:
 		return "integer", "a whole number"
-	case kind == reflect.Struct:
+	case kind == reflect.Pointer:
+		return describe(t.Elem(), key)
+	case kind == reflect.Bool:
+		return "boolean", "true or false, with no quotes"
+	case kind == reflect.Struct, kind == reflect.Map:
 		return "table", "a table"
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Struct:
 		return "list of tables", "a list of tables, each headed [[" + key + "]]"
@@ -169,10 +217,9 @@ func advise(name string, siblings []reflect.StructField) string {
 		}
 	}
 	if best > 1 {
-		for _, section := range keysOf(reflect.TypeFor[Config]()) {
-			table, header := tableOf(section)
-			if slices.ContainsFunc(keysOf(table), func(field reflect.StructField) bool { return keyName(field) == name }) {
-				return "the nearest known key here is " + nearest + ", and " + name + " belongs under " + header
+		for _, s := range sections() {
+			if slices.ContainsFunc(keysOf(s.defaults.Type()), func(field reflect.StructField) bool { return keyName(field) == name }) {
+				return "the nearest known key here is " + nearest + ", and " + name + " belongs under " + s.header
 			}
 		}
 	}

@@ -10,19 +10,16 @@ import (
 // for each section of the file.
 func Reference() string {
 	var b strings.Builder
-	defaults := reflect.ValueOf(Default()).Elem()
-	for _, section := range keysOf(defaults.Type()) {
-		table, header := tableOf(section)
-		values := defaults.FieldByIndex(section.Index)
-		if values.Type() != table {
-			values = reflect.Zero(table)
-		}
-		fmt.Fprintf(&b, "\n## `%s`\n\n%s\n\n", header, section.Tag.Get("doc"))
+	for _, s := range sections() {
+		fmt.Fprintf(&b, "\n## `%s`\n\n%s\n\n", s.header, s.doc)
 		b.WriteString("| Key | Type | Default | Meaning |\n|---|---|---|---|\n")
-		for _, field := range keysOf(table) {
+		for _, field := range keysOf(s.defaults.Type()) {
+			if isSection(field.Type) {
+				continue
+			}
 			typeName, _ := describe(field.Type, keyName(field))
 			fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n",
-				keyName(field), typeName, defaultCell(field, values.FieldByIndex(field.Index)), field.Tag.Get("doc"))
+				keyName(field), typeName, defaultCell(field, s.defaults.FieldByIndex(field.Index)), field.Tag.Get("doc"))
 		}
 	}
 	return strings.TrimPrefix(b.String(), "\n")
@@ -32,7 +29,7 @@ func defaultCell(field reflect.StructField, value reflect.Value) string {
 	if described := field.Tag.Get("default"); described != "" {
 		return described
 	}
-	if value.IsZero() {
+	if value.IsZero() && value.Kind() != reflect.Bool {
 		return "none"
 	}
 	switch v := value.Interface().(type) {
