@@ -84,6 +84,8 @@ func (f *file) checkRepos(repos []Repo) {
 		urlKey, sessionKey := child(table, "url"), child(table, "session")
 		repo.Path = f.resolve(child(table, "path"), repo.Path)
 
+		f.checkPipeline(table, repo)
+
 		repo.Origin = repo.URL
 		if strings.HasPrefix(repo.Origin, ".") || strings.HasPrefix(repo.Origin, "~/") {
 			repo.Origin = f.resolve(urlKey, repo.Origin)

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 )
 
@@ -29,7 +30,7 @@ func TestCheckout(t *testing.T) {
 		_, err := git(t.Context(), root, step.args...)
 		must(t, err)
 		for _, dir := range []string{root, deep, link} {
-			if got, ok := Checkout(t.Context(), dir); !ok || got != step.want {
+			if got, ok := Checkout(t.Context(), dir); !ok || !reflect.DeepEqual(got, step.want) {
 				t.Errorf("after git %v, %s gives %+v, %v", step.args, dir, got, ok)
 			}
 		}

@@ -36,6 +36,8 @@ type Config struct {
 
 	Model        Model        `toml:"model" doc:"The model that runs turns, on any OpenAI-compatible server."`
 	Orchestrator Orchestrator `toml:"orchestrator" doc:"What wakes the agent, what it must ask before doing, and how much it may spend."`
+	Sandbox      Sandbox      `toml:"sandbox" doc:"How the agent's commands and build steps are isolated."`
+	Tickets      Tickets      `toml:"tickets" doc:"What the four ticket states are called."`
 	Repos        []Repo       `toml:"repos" doc:"One table for each repository. With none, a daemon started in a git checkout serves that repository with a standing session named oncall."`
 }
 
@@ -71,9 +73,13 @@ type Repo struct {
 	URL string `toml:"url" default:"required" doc:"The repository's origin, in any form that git takes, or its local path."`
 	// Origin is the URL before it was normalised. It is what git can fetch, and
 	// it may hold credentials: show and store URL instead.
-	Origin  string `toml:"-" json:"-"`
-	Path    string `toml:"path" doc:"A local git repository to work from."`
-	Session string `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
+	Origin      string `toml:"-" json:"-"`
+	Path        string `toml:"path" doc:"A local git repository to work from."`
+	Session     string `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
+	Base        string `toml:"base" default:"the repository's default branch" doc:"The branch that sandboxes and builds start from, and that builds merge into."`
+	Setup       string `toml:"setup" doc:"A shell command that runs once in each new sandbox and build workspace, with network."`
+	Concurrency int    `toml:"concurrency" default:"1" doc:"How many tickets are built at once."`
+	Steps       []Step `toml:"steps" doc:"The steps that build a ready ticket, in order. With none, tickets are not dispatched."`
 }
 
 // Default returns the configuration for no file and an empty environment.
@@ -125,6 +131,8 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	if f.decode(data, cfg) {
 		f.checkModel(&cfg.Model)
 		f.checkOrchestrator(&cfg.Orchestrator)
+		f.checkSandbox(&cfg.Sandbox)
+		f.checkTickets(&cfg.Tickets)
 		f.checkRepos(cfg.Repos)
 	}
 	if err := f.err(); err != nil {

@@ -45,6 +45,13 @@ type app struct {
 	masker   *text.Masker
 	builds   *builds.Service
 	tickets  *tickets.Service
+	// repos are the configured repositories, or else the checkout that the daemon started in.
+	repos []config.Repo
+	// held is the approval rules, once work has started.
+	held approvals.Rules
+	sourceParts
+	sandboxParts
+	repositoryParts
 
 	// loads run in order once the indexes are read; jobs then run until the daemon stops.
 	loads []func(context.Context) error
@@ -54,7 +61,7 @@ type app struct {
 }
 
 // assemble connects the parts, and neither reads nor writes the log.
-func assemble(log *eventlog.Log, o Options) (*app, error) {
+func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	cfg := o.Config
 	skill, err := skills.Operate(cfg.Orchestrator.Skill)
 	if err != nil {
@@ -82,12 +89,29 @@ func assemble(log *eventlog.Log, o Options) (*app, error) {
 	a.tokens.SessionsOf = a.sessions.Of
 	a.loads = append(a.loads, a.tokens.Load)
 
-	a.masker, a.builds, a.tickets = masker, builds.New(a.set, masker), tickets.New(a.set, tickets.States{})
+	a.masker, a.builds, a.tickets = masker, builds.New(a.set, masker), tickets.New(a.set, ticketStates(cfg))
 	a.builds.AfterReport = a.awaitWakes
 	wakes.Follow(a.waker, a.builds.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
 
 	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
+
+	a.repos = served(ctx, o)
+	for _, wire := range []func(context.Context, Options) error{a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP} {
+		if err := wire(ctx, o); err != nil {
+			return nil, err
+		}
+	}
 	return a, nil
+}
+
+func served(ctx context.Context, o Options) []config.Repo {
+	if len(o.Config.Repos) > 0 || o.describing {
+		return o.Config.Repos
+	}
+	if repo, ok := config.Checkout(ctx, o.WorkDir); ok {
+		return []config.Repo{repo}
+	}
+	return nil
 }
 
 // awaitWakes lets a reporter that asks about a session next find it already
@@ -128,13 +152,10 @@ func (a *app) stand(ctx context.Context, o Options) error {
 			slog.Info("serving", "repo", repo.URL, "session", id)
 		}
 	}
-	if len(o.Config.Repos) > 0 {
+	if len(o.Config.Repos) > 0 || len(a.repos) == 0 {
 		return nil
 	}
-	repo, ok := config.Checkout(ctx, o.WorkDir)
-	if !ok {
-		return nil
-	}
+	repo := a.repos[0]
 	id, err := a.sessions.Stand(ctx, "oncall", repo.URL, globs)
 	if err != nil && fault.From(err).Kind == fault.Conflict {
 		// The default data directory may already serve another checkout.
@@ -151,19 +172,14 @@ func (a *app) rules(cfg *config.Config) (approvals.Rules, []string) {
 			tools = append(tools, approvals.Tool{Name: op.Name, Discriminator: op.Discriminator, Qualifiers: op.Qualifiers()})
 		}
 	}
-	list := cfg.Orchestrator.Approvals
-	rules, inert := approvals.Parse(list, tools)
-	if slices.Equal(list, config.Default().Orchestrator.Approvals) {
-		inert = nil // nobody typed these
-	}
-	return rules, inert
+	return approvals.Parse(cfg.Orchestrator.Approvals, tools)
 }
 
 // describe assembles the parts with no log behind them, for what they declare.
 func describe(cfg *config.Config) *app {
 	plain := *cfg
 	plain.Orchestrator.Skill = ""
-	a, _ := assemble(nil, Options{Config: &plain, Getenv: func(string) string { return "" }}) // only a skill file can fail
+	a, _ := assemble(context.Background(), nil, Options{Config: &plain, describing: true, Getenv: func(string) string { return "" }}) // only a skill file can fail
 	return a
 }
 

@@ -31,6 +31,9 @@ type Options struct {
 	WorkDir                      string
 	// Grace is how long turns in flight may go on at shutdown. Zero means 4 s.
 	Grace time.Duration
+
+	// describing assembles every operation, whether or not its backend is here, and touches nothing.
+	describing bool
 }
 
 // Daemon is a running daemon.
@@ -98,7 +101,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err != nil {
 		return nil, err
 	}
-	app, err := assemble(log, o)
+	app, err := assemble(ctx, log, o)
 	if err != nil {
 		return nil, err
 	}
@@ -153,6 +156,7 @@ func (d *Daemon) openStore(ctx context.Context, o Options) (nats *broker.Broker,
 
 func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
 	rules, inert := app.rules(o.Config)
+	app.held = rules
 	for _, why := range inert {
 		slog.Warn("an approval rule is inert", "why", why)
 	}

@@ -1,0 +1,7 @@
+package daemon
+
+import "context"
+
+type sourceParts struct{}
+
+func (a *app) wireSources(context.Context, Options) error { return nil }
