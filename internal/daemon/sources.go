@@ -1,7 +1,15 @@
 package daemon
 
-import "context"
+import (
+	"context"
+	"path/filepath"
 
-type sourceParts struct{}
+	"orchestrator/internal/checkout"
+)
 
-func (a *app) wireSources(context.Context, Options) error { return nil }
+type sourceParts struct{ sources *checkout.Sources }
+
+func (a *app) wireSources(_ context.Context, o Options) error {
+	a.sources = checkout.New(filepath.Join(o.DataDir, "repos"), a.repos)
+	return nil
+}
