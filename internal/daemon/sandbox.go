@@ -1,7 +1,36 @@
 package daemon
 
-import "context"
+import (
+	"context"
+	"log/slog"
 
-type sandboxParts struct{}
+	"orchestrator/internal/config"
+	"orchestrator/internal/jail"
+)
 
-func (a *app) wireSandbox(context.Context, Options) error { return nil }
+type sandboxParts struct {
+	// jail is nil where there is no isolation, and noJail then says why.
+	jail   *jail.Jail
+	noJail error
+}
+
+func (a *app) wireSandbox(ctx context.Context, o Options) error {
+	if !o.describing {
+		if a.jail, a.noJail = Jail(ctx, o.Config, o.DataDir, o.Getenv); a.noJail != nil {
+			slog.Warn("no isolation, so there are no sandbox tools and no build steps run", "why", a.noJail)
+			return nil
+		}
+	}
+	return nil
+}
+
+// Jail is how a daemon with this config isolates commands. The error says how to get isolation.
+func Jail(ctx context.Context, cfg *config.Config, dataDir string, getenv func(string) string) (*jail.Jail, error) {
+	s := cfg.Sandbox
+	hide := []string{dataDir, cfg.Path, getenv("HOME")}
+	for _, repo := range cfg.Repos {
+		hide = append(hide, repo.Path)
+	}
+	return jail.New(ctx, jail.Config{Wrapper: s.Wrapper, Toolchains: s.Toolchains, Hide: hide, Path: getenv("PATH"),
+		Network: s.Network, MaxProcesses: s.MaxProcesses, TmpMiB: s.TmpMiB})
+}
