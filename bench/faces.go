@@ -2,13 +2,18 @@ package main
 
 import (
 	"bytes"
+	"context"
+	stdjson "encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 	"github.com/tidwall/gjson"
+
+	wire "orchestrator/internal/model"
 )
 
 type read struct {
@@ -57,6 +62,15 @@ func (b *bench) faces() error {
 		return err
 	}
 	defer nc.Close()
+	agent, err := mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil).Connect(context.Background(), &mcp.CommandTransport{Command: b.Command("mcp")}, nil)
+	if err != nil {
+		return err
+	}
+	defer agent.Close()
+	listed, err := b.call("tools.list", in{})
+	if err != nil {
+		return err
+	}
 	faces := []func(op string, input []byte) (string, error){
 		func(op string, input []byte) (string, error) {
 			r, err := b.call(op, string(input))
@@ -77,12 +91,25 @@ func (b *bench) faces() error {
 			out, err := cmd.Output()
 			return string(out), err
 		},
+		func(op string, input []byte) (string, error) {
+			r, err := agent.CallTool(context.Background(), &mcp.CallToolParams{Name: wire.WireName(op), Arguments: stdjson.RawMessage(input)})
+			if err != nil {
+				return "", err
+			} else if r.IsError {
+				return "", fmt.Errorf("%s: %v", op, r.StructuredContent)
+			}
+			return r.Content[0].(*mcp.TextContent).Text, nil
+		},
 	}
 	fmt.Println()
-	report("median of 15", "%10s %10s %10s", "HTTP", "NATS", "CLI")
+	report("median of 15", "%10s %10s %10s %10s", "HTTP", "NATS", "CLI", "MCP stdio")
 	for _, s := range b.scenarios() {
 		var cells []any
-		for _, face := range faces {
+		for i, face := range faces {
+			if overMCP := i == len(faces)-1; overMCP && !listed.Get(`tools.#(name=="`+s.op+`").agent`).Bool() {
+				cells = append(cells, "-")
+				continue
+			}
 			took, err := median(15, func() (time.Duration, error) {
 				input, err := s.input()
 				if err != nil {
@@ -101,7 +128,7 @@ func (b *bench) faces() error {
 			}
 			cells = append(cells, ms(took))
 		}
-		report(s.name, "%10s %10s %10s", cells...)
+		report(s.name, "%10s %10s %10s %10s", cells...)
 	}
 	fmt.Println()
 	return nil

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -25,7 +26,9 @@ const CodeUnreachable = "unreachable"
 const (
 	// replyTimeout is how long a call may take beyond the wait that it asks for.
 	replyTimeout = time.Minute
-	maxReply     = 128 << 20
+	// sandboxTimeout leaves room for a clone, its setup, and the commands queued ahead.
+	sandboxTimeout = time.Hour
+	maxReply       = 128 << 20
 )
 
 // Endpoint is a daemon and the token for it.
@@ -94,9 +97,22 @@ func CallWith[T any](ctx context.Context, c *Client, op string, input Input, o O
 // Raw calls an operation with JSON. A failure of the daemon's is a *fault.Error.
 func (c *Client) Raw(ctx context.Context, op string, input jsontext.Value, o Options) (jsontext.Value, error) {
 	wait := time.Duration(min(max(gjson.GetBytes(input, "waitSeconds").Int(), 0), 3600)) * time.Second
+	if strings.HasPrefix(op, "sandbox.") {
+		wait += sandboxTimeout
+	}
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout+wait)
 	defer cancel()
-	header := http.Header{"Content-Type": {"application/json"}}
+	return c.post(ctx, "/v1/call/"+url.PathEscape(op), input, o)
+}
+
+// MCP sends one JSON-RPC request to /mcp, and returns the response. It sets no
+// deadline, since an MCP client has its own.
+func (c *Client) MCP(ctx context.Context, query url.Values, request jsontext.Value, o Options) (jsontext.Value, error) {
+	return c.post(ctx, "/mcp?"+query.Encode(), request, o)
+}
+
+func (c *Client) post(ctx context.Context, path string, input jsontext.Value, o Options) (jsontext.Value, error) {
+	header := http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	for name, value := range map[string]string{"Idempotency-Key": o.IdempotencyKey, "Orch-Access": o.Access} {
 		if value != "" {
 			header.Set(name, value)
@@ -105,7 +121,7 @@ func (c *Client) Raw(ctx context.Context, op string, input jsontext.Value, o Opt
 	if o.DryRun {
 		header.Set("Orch-Dry-Run", "true")
 	}
-	at, res, err := c.send(ctx, http.MethodPost, "/v1/call/"+url.PathEscape(op), header, input)
+	at, res, err := c.send(ctx, http.MethodPost, path, header, input)
 	if err != nil {
 		return nil, err
 	}

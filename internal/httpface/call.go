@@ -60,7 +60,13 @@ func (f *Face) admit(w http.ResponseWriter, r *http.Request, name string, u *upl
 	if err != nil {
 		return err
 	}
-	if u.limit = op.InputLimit(); r.ContentLength > int64(u.limit) {
+	u.limit = op.InputLimit()
+	return f.reserve(r, u)
+}
+
+// reserve takes room at the gate for a body that is within its limit.
+func (f *Face) reserve(r *http.Request, u *upload) error {
+	if r.ContentLength > int64(u.limit) {
 		return fault.TooLarge("the request", int(r.ContentLength), u.limit)
 	}
 	u.held = int(max(r.ContentLength, 0))

@@ -45,7 +45,10 @@ func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
 	if len(key) > maxKey {
 		return fault.Invalid("%s is over the limit of %s", HeaderIdempotencyKey, fault.Bytes(maxKey))
 	}
-	canonical, err := b.canonical()
+	// The repository counts, whether it was sent or bound.
+	unbound := *b
+	unbound.req.Repo = ""
+	canonical, err := unbound.canonical()
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,8 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 		return session.Failed(w.turn, c.Call, fault.TooLarge("the call's input", c.Dropped, maxModelText)), nil
 	}
 	req := w.requestFor(c)
-	req.InDoubt, req.Guard = w.inDoubt, w.unheld
+	// No rule held the call when it was assessed, but the state may have moved since.
+	req.InDoubt, req.Guard = w.inDoubt, w.e.rules.Unheld("make it again to ask for approval")
 	if c.Approval != nil {
 		basis := c.Approval.Basis
 		if req.Input = c.Approval.Input; c.Answer.Input != nil {
@@ -149,14 +150,6 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 
 func (w *worker) transient(failure *fault.Error) bool {
 	return failure.Code == fault.CodeUnavailable || w.interrupted()
-}
-
-// unheld guards a call that no rule held when it was assessed, since the state may have moved since.
-func (w *worker) unheld(p event.Proposal) error {
-	if rule := w.e.rules.Holding(p.Effects); rule != "" {
-		return fault.Refused("the call did not run, because the rule %s now holds it; make it again to ask for approval", rule).WithCode(fault.CodeApprovalRequired)
-	}
-	return nil
 }
 
 // outOfDate reports a failure of state in a call whose preview had passed.
