@@ -50,9 +50,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the set-up, and say what to fix",
-		Long: `Check the config, the data directory, the daemon, git and the model, which gets
-one tiny request. It reads this shell's environment, which may not be the
-daemon's. The exit status is 1 if a check fails; a warning does not count.`,
+		Long: `Check the config, the data directory, the daemon, git, isolation and the model,
+which gets one tiny request. It reads this shell's environment, which may not be
+the daemon's. The exit status is 1 if a check fails; a warning does not count.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var checks []check
@@ -90,13 +90,14 @@ func (a *app) showCheck(c check) {
 func (a *app) examine(ctx context.Context, configFile string, report func(...check)) {
 	cfg, err := loadConfig(configFile)
 	if err != nil {
-		report(check{"config", bad, err.Error(), "Correct the file. The skill, the rules and the model are checked once it loads."})
+		report(check{"config", bad, err.Error(), "Correct the file. The skill, the rules, isolation and the model are checked once it loads."})
 	} else {
 		report(check{"config", good, cmp.Or(cfg.Path, "no file, so the defaults apply; `orchestrator init` writes one"), ""}, checkSkill(cfg), checkRules(cfg))
 	}
 	report(checkDataDir(a.dataDir), checkGit(ctx))
 	report(a.checkDaemon(ctx)...)
 	if err == nil {
+		report(checkIsolation(ctx, cfg, a.dataDir))
 		report(checkModel(ctx, cfg)...)
 	}
 }
@@ -150,6 +151,22 @@ func checkGit(ctx context.Context) check {
 		where = "this checkout is " + repo.URL
 	}
 	return check{"git", good, strings.TrimSpace(string(version)) + "; " + where, ""}
+}
+
+func checkIsolation(ctx context.Context, cfg *config.Config, dataFlag string) check {
+	const name = "sandbox"
+	dir, _ := dataDir(dataFlag, os.Getenv) // checkDataDir has reported on it
+	if _, err := daemon.Jail(ctx, cfg, dir, os.Getenv); err != nil {
+		return check{name, warning, "no isolation, so there are no sandbox tools and no build steps run", err.Error()}
+	}
+	detail := "bubblewrap isolates commands"
+	if len(cfg.Sandbox.Wrapper) > 0 {
+		detail = "the wrapper " + cfg.Sandbox.Wrapper[0] + " runs commands"
+	}
+	if cfg.Sandbox.Network {
+		detail += ", with the host's network"
+	}
+	return check{name, good, detail, ""}
 }
 
 func (a *app) checkDaemon(ctx context.Context) []check {

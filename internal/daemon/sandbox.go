@@ -3,15 +3,19 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 
 	"orchestrator/internal/config"
 	"orchestrator/internal/jail"
+	"orchestrator/internal/sandbox"
 )
 
 type sandboxParts struct {
 	// jail is nil where there is no isolation, and noJail then says why.
 	jail   *jail.Jail
 	noJail error
+	// sandboxes is nil where there is no isolation.
+	sandboxes *sandbox.Service
 }
 
 func (a *app) wireSandbox(ctx context.Context, o Options) error {
@@ -21,6 +25,9 @@ func (a *app) wireSandbox(ctx context.Context, o Options) error {
 			return nil
 		}
 	}
+	a.sandboxes = sandbox.New(filepath.Join(o.DataDir, "sandboxes"), a.jail, a.sources, a.masker)
+	a.registry.Add(a.sandboxes.Ops()...)
+	a.jobs = append(a.jobs, a.sandboxes.Run)
 	return nil
 }
 

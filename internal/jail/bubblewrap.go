@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,10 +64,6 @@ func (b *bubblewrap) argv(c Command) []string {
 }
 
 func (b *bubblewrap) run(ctx context.Context, c Command) (int, error) {
-	// --die-with-parent follows the thread that started the process, so nobody else may end this one.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	info, infoEnd, err := os.Pipe()
 	if err != nil {
 		return -1, err

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os/exec"
 	"path"
+	"runtime"
 	"slices"
 	"time"
 
@@ -126,6 +127,9 @@ func (j *Jail) Run(ctx context.Context, c Command) (exitCode int, err error) {
 		limited, cancel = context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
 	}
+	// The signal for a parent's death follows the thread that started the process, so nobody else may end this one.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	c.Network = c.Network || j.network
 	code, err := j.run(limited, c)
 	if (code != 0 || err != nil) && limited.Err() != nil {
