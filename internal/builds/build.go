@@ -45,6 +45,8 @@ type Escalation struct {
 	Question string `json:"question"`
 	Kind     string `json:"kind,omitzero"`
 	Seq      int64  `json:"seq"`
+	// Rounds is how often the failed step has already gone back to its on_fail step.
+	Rounds int `json:"rounds,omitzero"`
 }
 
 // Failure is a failed phase.
@@ -81,7 +83,9 @@ type Build struct {
 	pr                  *PullRequest
 	artifacts           map[string][]upload // by kind, oldest first
 	uploads             int
+	observations        int
 	attempt
+	dispatched
 }
 
 // attempt is what a new build.created starts afresh. Its pointers' targets and
@@ -119,7 +123,9 @@ func (b *Build) pendingAction() Action {
 }
 
 // Size implements aggregate.State.
-func (b *Build) Size() int { return 1024 + 2*maxText + maxText*len(b.escalations) + 160*b.uploads }
+func (b *Build) Size() int {
+	return 1024 + 2*maxText + maxText*len(b.escalations) + 160*b.uploads + len(b.progress)
+}
 
 // Apply implements aggregate.State.
 func (b *Build) Apply(e event.Event) {
@@ -129,10 +135,18 @@ func (b *Build) Apply(e event.Event) {
 		b.applyRequest(&Request{Action: p.Action, By: e.Actor, Seq: e.Seq, At: e.TS})
 	case *Answered:
 		b.escalations = nil
+		if b.ticket != "" {
+			b.unapplied = p
+		}
 	case *event.Open:
 		b.heard = e.TS
+		if e.Type == TypeObservation {
+			b.observations++
+		}
 		b.applyMeta(e)
-		b.applyReport(e, gjson.ParseBytes(p.Value))
+		facts := gjson.ParseBytes(p.Value)
+		b.applyReport(e, facts)
+		b.applyRun(e, facts)
 	}
 }
 
@@ -147,7 +161,10 @@ func (b *Build) applyRequest(r *Request) {
 	case Abort:
 		b.pending = r
 	case AutoMergeOn, AutoMergeOff:
-		b.autoMerge = r.Action == AutoMergeOn
+		b.autoMerge, b.consent = r.Action == AutoMergeOn, ""
+		if b.autoMerge && b.green {
+			b.consent = b.commit
+		}
 	case Discard:
 		b.finish(Aborted, "discarded")
 	}
@@ -159,7 +176,10 @@ func (b *Build) applyMeta(e event.Event) {
 		return
 	}
 	if e.Seq == 1 {
-		b.repo, b.slug, b.order, b.created = m.Repo, m.Slug, m.Order, e.TS
+		b.repo, b.slug, b.order, b.created, b.ticket = m.Repo, m.Slug, m.Order, e.TS, m.Ticket
+	}
+	if m.Progress != nil {
+		b.progress = m.Progress
 	}
 	b.commit, b.branch, b.url = cmp.Or(m.Commit, b.commit), cmp.Or(m.Branch, b.branch), cmp.Or(m.URL, b.url)
 	for _, u := range m.Artifacts {
@@ -198,7 +218,8 @@ func (b *Build) applyReport(e event.Event, p gjson.Result) {
 	case TypePhaseStarted, TypePhaseCompleted, TypePhaseFailed:
 		b.stage, b.phase = Running, cmp.Or(nameAt(p, "phase"), b.phase)
 	case TypeEscalation:
-		raised := Escalation{ID: escalationID(p, e.Seq), Question: textAt(p, "question"), Kind: nameAt(p, "kind"), Seq: e.Seq}
+		raised := Escalation{ID: escalationID(p, e.Seq), Question: textAt(p, "question"), Kind: nameAt(p, "kind"), Seq: e.Seq,
+			Rounds: int(p.Get("rounds").Int())}
 		b.escalations = slices.DeleteFunc(slices.Clone(b.escalations), func(x Escalation) bool { return x.ID == raised.ID })
 		b.escalations = append(b.escalations, raised)
 	case TypePaused:

@@ -13,8 +13,6 @@ const (
 	// effectOverride marks an agent's undoing of what a person decided.
 	effectOverride  = "override"
 	effectAutoMerge = "builds.control:" + string(AutoMergeOn)
-	// kindCheck is the kind of an escalation that a failed check raised.
-	kindCheck = "check"
 )
 
 // summaries take the build's slug and status.
@@ -61,6 +59,8 @@ func (b *Build) misfit(action Action) string {
 	switch {
 	case status.Finished():
 		return "; a finished build takes no controls"
+	case b.merging:
+		return " and being merged at this moment"
 	case action == Discard && status == Queued:
 		return ""
 	case pending == Abort:
@@ -114,10 +114,20 @@ func (b *Build) answer(a Answered) (event.Plan, error) {
 	}
 	var facts []string
 	for _, e := range b.escalations {
-		if a.Resolution == Dismiss && e.Kind == kindCheck {
+		if a.Resolution == Dismiss && e.Kind == KindCheck {
 			return event.Plan{}, fault.Refused("escalation %s of build %s is a failed check, which cannot be dismissed; answer with guidance or retry", e.ID, b.slug)
 		}
+		if a.Resolution == RoundCeiling && b.ticket != "" {
+			if e.Rounds == 0 {
+				return event.Plan{}, fault.Refused("escalation %s of build %s did not come from running out of rounds; answer with guidance or retry", e.ID, b.slug)
+			} else if a.Ceiling <= e.Rounds {
+				return event.Plan{}, fault.Refused("build %s has had %d rounds, so a ceiling of %d allows no more", b.slug, e.Rounds, a.Ceiling)
+			}
+		}
 		facts = append(facts, e.ID, e.Question)
+	}
+	if b.ticket != "" {
+		facts = append(facts, a.Body) // it may be the ticket's text, which can change
 	}
 	// Words given to a build that merges by itself reach the base branch unreviewed.
 	merges := b.autoMerge && (a.Text != "" || a.Resolution == ReviseSpec)

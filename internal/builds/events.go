@@ -5,6 +5,8 @@ package builds
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"orchestrator/internal/event"
 )
 
@@ -132,6 +134,9 @@ type meta struct {
 	Repo  string `json:"repo,omitzero"`
 	Slug  string `json:"slug,omitzero"`
 	Order int64  `json:"order,omitzero"`
+	// Ticket, on the first event, marks a build of the daemon's own runner, and Progress is that runner's state.
+	Ticket   string         `json:"ticket,omitzero"`
+	Progress jsontext.Value `json:"progress,omitzero"`
 
 	Commit    string   `json:"commit,omitzero"`
 	Branch    string   `json:"branch,omitzero"`

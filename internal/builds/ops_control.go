@@ -38,7 +38,11 @@ type ControlResult struct {
 }
 
 func (s *Service) control(ctx context.Context, call *registry.Call, in *ControlInput) (ControlResult, error) {
-	return s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) { return b.control(in.Action, call.Intent.Actor) })
+	out, err := s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) { return b.control(in.Action, call.Intent.Actor) })
+	if err == nil && in.Action == Discard && s.AfterDiscard != nil {
+		s.AfterDiscard(ctx, in.Repo.Repo, in.Slug)
+	}
+	return out, err
 }
 
 const (
@@ -73,9 +77,18 @@ func (in *AnswerInput) Canonicalise() error {
 }
 
 func (s *Service) answer(ctx context.Context, call *registry.Call, in *AnswerInput) (ControlResult, error) {
-	return s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) {
-		return b.answer(Answered{Resolution: in.Resolution, Text: in.Text, Ceiling: in.Ceiling, Body: in.Body})
-	})
+	a := Answered{Resolution: in.Resolution, Text: in.Text, Ceiling: in.Ceiling, Body: in.Body}
+	// The ticket's text goes into the answer, so that what is approved is what is built.
+	if a.Resolution == ReviseSpec && strings.TrimSpace(a.Body) == "" && s.SpecOf != nil {
+		run, err := s.Run(ctx, in.Repo.Repo, in.Slug)
+		if err == nil && run.Ticket != "" {
+			a.Body, err = s.SpecOf(ctx, in.Repo.Repo, run.Ticket)
+		}
+		if err != nil {
+			return ControlResult{}, err
+		}
+	}
+	return s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) { return b.answer(a) })
 }
 
 // operate writes an operator's decision about a build that must exist.

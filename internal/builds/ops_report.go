@@ -107,6 +107,9 @@ func (s *Service) report(ctx context.Context, call *registry.Call, in *ReportInp
 	id := in.id()
 	out, err := aggregate.Write(ctx, s.store, id, call.Intent, func(tx *aggregate.Tx[*Build]) (ReportResult, error) {
 		b := tx.State
+		if err := b.checkOutsider(in.Type); err != nil {
+			return ReportResult{}, err
+		}
 		if b.seq == 0 {
 			m.Order = s.index.nextOrder(tx.Now)
 		}

@@ -19,6 +19,10 @@ const MaxReport = 32 << 20
 type Service struct {
 	// AfterReport, if set before the first call, runs once a report is on disk and before its reply.
 	AfterReport func(ctx context.Context)
+	// SpecOf, if set before the first call, returns a ticket's present text.
+	SpecOf func(ctx context.Context, repo, ticket string) (string, error)
+	// AfterDiscard, if set before the first call, runs once a discard is on disk and before its reply.
+	AfterDiscard func(ctx context.Context, repo, slug string)
 
 	log    *eventlog.Log
 	store  *aggregate.Store[*Build, Summary]
@@ -74,7 +78,7 @@ func (s *Service) Ops() []*registry.Op {
 		registry.Define(registry.Spec{
 			Name:        "builds.get",
 			Description: "Shows a build's status, last failure, open escalations, artifacts and when its runner last reported.",
-			Returns:     "`{slug, status, outcome, phase, attempt, commit, branch, url, pending, autoMerge, runner, lastFailure, pr, artifacts, escalations, seq}`",
+			Returns:     "`{slug, status, outcome, phase, attempt, ticket, commit, branch, url, pending, autoMerge, runner, lastFailure, pr, artifacts, escalations, seq}`",
 			Level:       access.Viewer, Hints: registry.Read, Tool: true,
 		}, s.get),
 		registry.Define(registry.Spec{

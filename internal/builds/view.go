@@ -29,6 +29,8 @@ type Summary struct {
 	// Order is higher for a build that was created later.
 	Order int64 `json:"order"`
 	Row
+	// Observations counts the observation.recorded events of all attempts.
+	Observations int `json:"observations,omitzero"`
 }
 
 // Summary implements aggregate.State.
@@ -36,7 +38,7 @@ func (b *Build) Summary() Summary {
 	return Summary{b.repo, b.order, Row{
 		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Commit: b.commit, Branch: b.branch,
 		Requested: b.pendingAction(), CreatedAt: b.created, UpdatedAt: b.updated,
-	}}
+	}, b.observations}
 }
 
 // Detail is the result of builds.get.
@@ -46,9 +48,11 @@ type Detail struct {
 	Outcome string `json:"outcome"`
 	Phase   string `json:"phase"`
 	Attempt int    `json:"attempt"`
-	Commit  string `json:"commit,omitzero"`
-	Branch  string `json:"branch,omitzero"`
-	URL     string `json:"url,omitzero"`
+	// Ticket is what the daemon's own runner is building.
+	Ticket string `json:"ticket,omitzero"`
+	Commit string `json:"commit,omitzero"`
+	Branch string `json:"branch,omitzero"`
+	URL    string `json:"url,omitzero"`
 	// Pending is the control that the runner has yet to acknowledge.
 	Pending     *Request     `json:"pending"`
 	AutoMerge   bool         `json:"autoMerge"`
@@ -72,7 +76,7 @@ type Runner struct {
 
 func (b *Build) detail(now time.Time) Detail {
 	return Detail{
-		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Attempt: b.number,
+		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Attempt: b.number, Ticket: b.ticket,
 		Commit: b.commit, Branch: b.branch, URL: b.url, Pending: b.pending, AutoMerge: b.autoMerge,
 		Runner:      Runner{b.heard, max(0, int64(now.Sub(b.heard)/time.Second))},
 		LastFailure: b.failure, PR: b.pr, Artifacts: b.latestArtifacts(), Escalations: b.escalations,
@@ -127,7 +131,7 @@ func (b *Build) briefWithin(room int) brief {
 		out.LastFailure = &Failure{short(f.Phase), short(f.Error), short(f.Cause), f.Seq, f.At}
 	}
 	for _, e := range b.escalations[:min(len(b.escalations), room/64)] {
-		out.Escalations = append(out.Escalations, Escalation{e.ID, short(e.Question), short(e.Kind), e.Seq})
+		out.Escalations = append(out.Escalations, Escalation{e.ID, short(e.Question), short(e.Kind), e.Seq, e.Rounds})
 	}
 	all := b.latestArtifacts()
 	out.Artifacts = all[:min(len(all), room/32)]

@@ -29,6 +29,7 @@ type ticket struct {
 	labels           []string
 	title, body      string
 	cause            string
+	build            string // the latest one dispatched from it
 	blockedBy        []Number
 	author           event.Actor
 	created, updated time.Time
@@ -55,10 +56,14 @@ type board struct {
 	tickets []*ticket // by number
 	// byCause has the open tickets of each cause, oldest first. Only reopening gives a cause two.
 	byCause map[string][]Number
+	ready   map[Number]bool
+	claims  map[Number]Claim
 	bytes   int
 }
 
-func newBoard(string) *board { return &board{byCause: map[string][]Number{}} }
+func newBoard(string) *board {
+	return &board{byCause: map[string][]Number{}, ready: map[Number]bool{}, claims: map[Number]Claim{}}
+}
 
 func (*board) Summary() aggregate.None { return aggregate.None{} }
 func (b *board) Size() int             { return b.bytes }
@@ -95,6 +100,11 @@ func (b *board) Apply(e event.Event) {
 		edit(p.Ticket, func(t *ticket) { t.update(p) })
 	case *Moved:
 		edit(p.Ticket, func(t *ticket) { t.role = p.State })
+	case *Claimed:
+		t := b.at(p.Ticket)
+		t.build, b.claims[p.Ticket] = p.Build, Claim{t.number.String(), p.Build, t.spec(), e.Seq}
+	case *Released:
+		delete(b.claims, p.Ticket)
 	case *Blocked:
 		edit(p.Ticket, func(t *ticket) { t.blockedBy = slices.Concat(t.blockedBy, p.Blockers) })
 	case *Unblocked:
@@ -123,6 +133,9 @@ func (t *ticket) update(p *Updated) {
 // link enters a ticket in all that is derived from it, and unlink takes it out.
 func (b *board) link(t *ticket) {
 	b.bytes += t.size()
+	if t.role == Ready {
+		b.ready[t.number] = true
+	}
 	if t.cause != "" && t.role != Done {
 		i, _ := slices.BinarySearch(b.byCause[t.cause], t.number)
 		b.byCause[t.cause] = slices.Insert(b.byCause[t.cause], i, t.number)
@@ -141,6 +154,7 @@ func (b *board) link(t *ticket) {
 
 func (b *board) unlink(t *ticket) {
 	b.bytes -= t.size()
+	delete(b.ready, t.number)
 	if others := without(b.byCause[t.cause], []Number{t.number}); len(others) > 0 {
 		b.byCause[t.cause] = others
 	} else {

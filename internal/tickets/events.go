@@ -66,6 +66,21 @@ type Blocked struct {
 // Unblocked removes blockers that the ticket had.
 type Unblocked Blocked
 
+// Claimed hands a ticket to a build.
+type Claimed struct {
+	Ticket Number `json:"ticket"`
+	Build  string `json:"build"`
+}
+
+// Released ends a claim.
+type Released Claimed
+
+// EventType implements event.Payload.
+func (*Claimed) EventType() string { return "ticket.claimed" }
+
+// EventType implements event.Payload.
+func (*Released) EventType() string { return "ticket.released" }
+
 // EventType implements event.Payload.
 func (*Created) EventType() string { return "ticket.created" }
 
@@ -89,7 +104,9 @@ var Catalog = event.Closed(
 	event.Define[Created]("A ticket was filed.", event.Human, event.Agent),
 	event.Define[Recurred]("An open ticket's cause came up again.", event.Human, event.Agent),
 	event.Define[Updated]("A ticket's title, body or labels changed.", event.Human, event.Agent),
-	event.Define[Moved]("A ticket changed state.", event.Human, event.Agent),
+	event.Define[Moved]("A ticket changed state.", event.Human, event.Agent, event.System),
 	event.Define[Blocked]("A ticket gained blockers.", event.Human, event.Agent),
 	event.Define[Unblocked]("A ticket lost blockers.", event.Human, event.Agent),
+	event.Define[Claimed]("The dispatcher handed a ticket to a build, with its present text as the spec.", event.System),
+	event.Define[Released]("A ticket's build has ended and been cleaned up.", event.System),
 )

@@ -15,9 +15,9 @@ import (
 
 // Service serves the tickets of every repository.
 type Service struct {
-	// BuildOf, if set before the first call, finds the build that was dispatched from
+	// BuildOf, if set before the first call, finds the build that last claimed
 	// a ticket, or returns nil. It runs under the tickets' lock, so it must not block.
-	BuildOf func(repo, ticketID string) *Build
+	BuildOf func(repo, slug string) *Build
 
 	store  *aggregate.Store[*board, aggregate.None]
 	states States
@@ -113,8 +113,8 @@ func (s *Service) get(ctx context.Context, _ *registry.Call, in *Ref) (Result, e
 
 func (s *Service) result(repo string, b *board, t *ticket) Result {
 	out := desk{b, s.states}.result(t)
-	if s.BuildOf != nil {
-		out.Build = s.BuildOf(repo, out.Ticket.ID)
+	if s.BuildOf != nil && t.build != "" {
+		out.Build = s.BuildOf(repo, t.build)
 	}
 	return out
 }

@@ -235,12 +235,38 @@ func TestStateNamesMustBeDistinct(t *testing.T) {
 	}
 }
 
-func TestATicketShowsItsBuild(t *testing.T) {
+func TestATicketIsClaimedOnceAndShowsItsBuild(t *testing.T) {
+	var s *tickets.Service
 	c := rt.Start(t, logtest.Open(t), func(set *aggregate.Set) []*registry.Op {
-		s := tickets.New(set, tickets.States{})
-		s.BuildOf = func(_, id string) *tickets.Build { return &tickets.Build{Slug: "for-" + id, Status: "running"} }
+		s = tickets.New(set, tickets.States{})
+		s.BuildOf = func(_, slug string) *tickets.Build { return &tickets.Build{Slug: slug, Status: "running"} }
 		return s.Ops()
 	})
-	do(c, "create", rt.In{"title": "a"})
-	rt.Equal(t, do(c, "get", rt.In{"id": "1"}).Build, &tickets.Build{Slug: "for-T-1", Status: "running"})
+	claim := func(id, build string, want bool) tickets.Claim {
+		t.Helper()
+		got, ok, err := s.Claim(t.Context(), c.Repo, id, build)
+		if err != nil || ok != want {
+			t.Fatalf("claim %s for %s: %v, %v", id, build, ok, err)
+		}
+		return got
+	}
+	do(c, "create", rt.In{"title": "a", "body": "text", "state": "ready"})
+	do(c, "create", rt.In{"title": "b", "state": "ready", "blockedBy": []string{"T-1"}})
+	claim("T-2", "blocked", false)
+	first := claim("T-1", "b1", true)
+	rt.Equal(t, do(c, "get", rt.In{"id": "1"}).Build, &tickets.Build{Slug: "b1", Status: "running"})
+
+	do(c, "update", rt.In{"id": "1", "body": "edited"})
+	do(c, "move", rt.In{"id": "1", "state": "ready"})
+	claim("T-1", "twin", false)
+	backlog, _ := s.Backlog(t.Context(), c.Repo)
+	rt.Equal(t, backlog.Claims[0].Spec, "a\n\ntext\n")
+
+	rt.Equal(t, s.Settle(t.Context(), c.Repo, first, false), nil)
+	rt.Equal(t, s.Release(t.Context(), c.Repo, first), nil)
+	second := claim("T-1", "b2", true) // the person's move outlasted the abort
+	rt.Equal(t, s.Settle(t.Context(), c.Repo, first, true), nil)
+	claim("T-2", "blocked", false)
+	rt.Equal(t, s.Settle(t.Context(), c.Repo, second, true), nil)
+	claim("T-2", "b3", true)
 }
