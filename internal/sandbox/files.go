@@ -121,7 +121,7 @@ func (s *Service) readFile(ctx context.Context, c *registry.Call, in *ReadInput)
 		case err != nil:
 			return ReadResult{}, pathFault("path", in.Path, err)
 		case len(data) > maxFile:
-			return ReadResult{}, fault.Refused("path %.200q is over %s; read a part of it with sandbox.exec", in.Path, fault.Bytes(maxFile)).WithCode(fault.CodeTooLarge)
+			return ReadResult{}, fault.Invalid("path %.200q is over %s; read a part of it with sandbox.exec", in.Path, fault.Bytes(maxFile)).WithCode(fault.CodeTooLarge)
 		case in.Encoding == asBase64 || !utf8.Valid(data) || slices.Contains(data, 0):
 			return ReadResult{asBase64, len(data), base64.StdEncoding.EncodeToString(data)}, nil
 		}
