@@ -82,8 +82,8 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 			PublicURL: "https://ops.example.com", Skill: filepath.Join(dir, "skills/mine.md"), SecretsEnv: []string{"LICENCE"},
 		},
 		Repos: []Repo{
-			{URL: "https://github.com/acme/widgets", Origin: "git@github.com:Acme/Widgets.git", Path: "/home/ci/widgets", Session: "oncall"},
-			{URL: "file:///srv/Tools", Origin: "/srv/Tools", Path: filepath.Join(dir, "../tools")},
+			{URL: "https://github.com/acme/widgets", Origin: "git@github.com:Acme/Widgets.git", Path: "/home/ci/widgets", Session: "oncall", Concurrency: 1},
+			{URL: "file:///srv/Tools", Origin: "/srv/Tools", Path: filepath.Join(dir, "../tools"), Concurrency: 1},
 		},
 	}
 	crlf := strings.ReplaceAll(everyKey, "\n", "\r\n")
@@ -135,7 +135,7 @@ func TestProblemsNameTheirLineAndNoSecret(t *testing.T) {
 		"[model]\nnamr = 'x'\nmax_retries = '3'\ntimeout = '1m'\n[orchestrator]\nmax_steps = 0\nMax-Steps = 1\nname = 'x'": {
 			"2: model.namr is an unknown key; the nearest known key is name",
 			"3: model.max_retries must be a whole number, not a quoted string",
-			"4: model.timeout is an unknown key; the nearest known key is idle_timeout",
+			"4: model.timeout is an unknown key; the nearest known key here is idle_timeout, and timeout belongs under [[repos.steps]]",
 			"6: orchestrator.max_steps must be at least 1",
 			"7: orchestrator.Max-Steps is an unknown key; the nearest known key is max_steps",
 			"8: orchestrator.name is an unknown key; the nearest known key here is wake, and name belongs under [model]",
@@ -155,7 +155,7 @@ func TestProblemsNameTheirLineAndNoSecret(t *testing.T) {
 		"repos = ['/a']":      {"1: repos has an entry that is a quoted string"},
 		"[[repos]]\nurl = 'a.b/c'\nsession = 's'\n[[repos]]\nurl = 'git@a.b:C.git'\nsession = 's'\n[[repos]]\nsession = 'a.b'\n[[repos.steps]]": {
 			"5: repos.url is the same repository as on line 2", "6: repos.session is already used on line 3",
-			"7: repos.url is required", "8: repos.session must be 1 to 64", "9: repos.steps is an unknown key",
+			"7: repos.url is required", "8: repos.session must be 1 to 64", "9: repos.steps.name is required", "9: repos.steps.run is required",
 		},
 		"[model]\nname = 'a'\nname = 'b'":                    {"3: not valid TOML"},
 		"[model]\nbase_url = 'http://h/v1/chat/completions'": {"2: model.base_url must be the root of the API"},

@@ -218,6 +218,9 @@ func (s *state) escalate(why block, ask builds.Facts) {
 }
 
 func (s *state) setupFailed(out result) {
+	if len(s.at.Steps) == 0 {
+		s.at.Commit = "" // no work is lost, and the mend may be a commit to the base
+	}
 	s.emitLog(builds.TypeSetupFailed, builds.Facts{Error: out.failure}, cmp.Or(out.log, out.failure+"\n"))
 	s.escalate(byTrouble, builds.Facts{Question: fmt.Sprintf("The workspace could not be set up: %s. Mend that, and answer with retry.%s", out.failure, ending(out.log))})
 }
