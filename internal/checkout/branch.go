@@ -133,11 +133,12 @@ func (s *Source) Merge(ctx context.Context, commit, base, message string) (merge
 	}
 	out, err := s.git(ctx, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", commit, base)
 	fields := strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
-	if saidNo(err) && len(fields) > 1 {
+	switch {
+	case saidNo(err) && len(fields) > 1:
 		return "", slices.Compact(fields[1:]), nil
-	} else if saidNo(err) && len(fields) == 1 { // as when a directory was renamed two ways
+	case saidNo(err) && len(fields) == 1: // as when a directory was renamed two ways
 		return "", []string{"."}, nil
-	} else if err != nil {
+	case err != nil:
 		return "", nil, err
 	}
 	merged, err = command{dir: s.dir, args: []string{"commit-tree", "-p", commit, "-p", base, fields[0]}, stdin: strings.NewReader(message + "\n")}.run(ctx)
