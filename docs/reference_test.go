@@ -17,7 +17,9 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/daemon"
 	"orchestrator/internal/event"
+	"orchestrator/internal/harvest"
 	"orchestrator/internal/registry"
+	"orchestrator/internal/repository"
 	"orchestrator/internal/session"
 )
 
@@ -131,7 +133,9 @@ func events() string {
 	}
 	return "## Session events\n\n" + catalog(session.Catalog) +
 		"\n## Build events from reporters\n\n" + reports +
-		"\n## Build events from operators\n\n" + catalog(builds.Catalog)
+		"\n## Build events from operators\n\n" + catalog(builds.Catalog) +
+		"\n## Repository events\n\n" + catalog(repository.Catalog) +
+		"\n## Harvest events\n\n" + catalog(harvest.Catalog)
 }
 
 func names(list []string) string {

@@ -12,11 +12,12 @@ import (
 
 func TestBuiltInSkill(t *testing.T) {
 	skill, err := Operate("")
-	if err != nil || !strings.HasPrefix(skill, "You are") || len(operate) > 6000 {
+	if err != nil || !strings.HasPrefix(skill, "You are") || len(operate) > 8000 {
 		t.Fatalf("%d bytes, starting %.20q, %v", len(operate), skill, err)
 	}
 	names := strings.Fields(`builds_list builds_get builds_events builds_artifact builds_control builds_answer
 		tickets_list tickets_get tickets_create tickets_update tickets_block tickets_unblock tickets_move notes_read notes_write
+		sandbox_exec sandbox_reset repository_status repository_bulk_control harvest_control
 		denied expired stale approval-required outcome-unknown <data>…</data> ` + text.Marker)
 	for _, name := range append(names, config.Default().Orchestrator.Wake...) {
 		if !strings.Contains(skill, "`"+name+"`") {

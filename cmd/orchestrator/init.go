@@ -62,8 +62,9 @@ func starterConfig(repo string) string {
 	defaults := config.Default()
 	repos := "# [[repos]]\n# url = 'https://github.com/acme/widgets'\n# session = 'oncall'\n"
 	if repo != "" {
-		repos = "[[repos]]\n" + setting("url", repo) + "session = 'oncall'\n"
+		repos = "[[repos]]\n" + setting("url", repo) + "path = '.'\nsession = 'oncall'\n"
 	}
+	repos += "# setup = 'make deps'\n\n# With steps, a ticket that is moved to ready gets built.\n# [[repos.steps]]\n# name = 'test'\n# run = 'make test'\n"
 	return fmt.Sprintf(`# Settings that are commented out show their defaults. Secrets stay out of this
 # file: a key that ends in _env names an environment variable.
 

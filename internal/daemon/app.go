@@ -195,7 +195,7 @@ func Operations(cfg *config.Config) []*registry.Op { return describe(cfg).regist
 // Masker masks the secrets that a daemon with this config and environment knows.
 func Masker(cfg *config.Config, getenv func(string) string, environ []string) *text.Masker {
 	secrets := append(text.SecretsFromEnv(environ), getenv(cfg.Model.APIKeyEnv))
-	for _, name := range cfg.Orchestrator.SecretsEnv {
+	for _, name := range slices.Concat(cfg.Orchestrator.SecretsEnv, cfg.StepEnv()) {
 		secrets = append(secrets, getenv(name))
 	}
 	return text.NewMasker(secrets...)
