@@ -43,7 +43,7 @@ func (b *bubblewrap) argv(c Command) []string {
 	}
 	// With the shell as process 1, bubblewrap exits only after the kernel has killed all the others.
 	args := slices.Concat([]string{b.program, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--hostname", "sandbox",
-		"--die-with-parent", "--new-session", "--as-pid-1", "--info-fd", "3", "--proc", "/proc", "--dev", "/dev"},
+		"--die-with-parent", "--new-session", "--as-pid-1", "--info-fd", "3", "--args", "4", "--proc", "/proc", "--dev", "/dev"},
 		memory("/dev/shm"), memory("/tmp"), b.view, writable(c.Dir, WorkDir), writable(c.Home, HomeDir))
 	if c.In != "" {
 		args = append(args, "--ro-bind", c.In, InDir)
@@ -54,28 +54,51 @@ func (b *bubblewrap) argv(c Command) []string {
 	if c.Network {
 		args = append(args, "--share-net")
 	}
-	for _, entry := range append([]string{"PATH=" + b.path}, c.environ()...) {
-		name, value, _ := strings.Cut(entry, "=")
-		args = append(args, "--setenv", name, value)
-	}
 	// Root could otherwise write the kernel's settings, which takes no capability.
 	args = append(args, "--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/dev", "--remount-ro", "/")
 	return slices.Concat(args, []string{"--", "prlimit", "--core=0", "--nproc=" + strconv.Itoa(b.maxProcesses), "--"}, c.shell())
 }
 
+// environ is the arguments that set the environment. They go through a pipe, since
+// a step's secrets are among them, and every user of the host can read a command line.
+func (b *bubblewrap) environ(c Command) (string, error) {
+	var args strings.Builder
+	for _, entry := range append([]string{"PATH=" + b.path}, c.environ()...) {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.ContainsRune(entry, 0) { // it would start another argument
+			return "", fmt.Errorf("the variable %q contains a NUL character", name)
+		}
+		args.WriteString("--setenv\x00" + name + "\x00" + value + "\x00")
+	}
+	return args.String(), nil
+}
+
 func (b *bubblewrap) run(ctx context.Context, c Command) (int, error) {
+	environ, err := b.environ(c)
+	if err != nil {
+		return -1, err
+	}
+	argsEnd, args, err := os.Pipe()
+	if err != nil {
+		return -1, err
+	}
+	defer args.Close()
+	defer argsEnd.Close()
 	info, infoEnd, err := os.Pipe()
 	if err != nil {
 		return -1, err
 	}
 	defer info.Close()
 	cmd := c.process(b.argv(c))
-	cmd.Env, cmd.ExtraFiles = []string{}, []*os.File{infoEnd}
+	cmd.Env, cmd.ExtraFiles = []string{}, []*os.File{infoEnd, argsEnd}
 	group, err := proc.Start(cmd)
 	infoEnd.Close()
+	argsEnd.Close()
 	if err != nil {
 		return -1, fmt.Errorf("start bubblewrap: %w", err)
 	}
+	_, _ = args.WriteString(environ) // it fails only if bubblewrap has exited, which shows below
+	args.Close()
 	var started struct {
 		Pid int `json:"child-pid"`
 	}

@@ -68,6 +68,23 @@ func TestACommandGetsWhatItWasGiven(t *testing.T) {
 	})
 }
 
+func TestTheEnvironmentIsOnNoCommandLine(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir+"/bwrap", "#!/bin/sh\necho \"$@\" >>"+dir+"/seen\nPATH='"+os.Getenv("PATH")+"'\nbwrap=$(command -v bwrap)\nunset PATH\nexec $bwrap \"$@\"")
+	t.Setenv("PATH", dir)
+	j := open(t, jail.Config{})
+	long := strings.Repeat("x", 100_000) // more than a pipe holds
+	_, said := run(t, j, jail.Command{Env: []string{"KEY=a=b hush", "EMPTY=", "LONG=" + long}, Script: `echo "$KEY${EMPTY-unset}" ${#LONG}`})
+	seen, err := os.ReadFile(dir + "/seen")
+	must(t, err)
+	if said != "a=b hush 100000\n" || strings.Contains(string(seen), "hush") {
+		t.Errorf("output %q, arguments %.2000q", said, seen)
+	}
+	if _, err := j.Run(t.Context(), jail.Command{Env: []string{"KEY=a\x00b"}, Script: ":"}); err == nil {
+		t.Error("a NUL was let through")
+	}
+}
+
 func TestHiddenPathsStayHiddenInAToolchain(t *testing.T) {
 	top := t.TempDir()
 	for _, name := range []string{"data/token", "config.toml", "home/key", "home/sdk/state/token"} {
