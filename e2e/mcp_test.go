@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -81,6 +82,16 @@ func (a agent) tools() gjson.Result {
 	}
 	data, _ := stdjson.Marshal(listed.Tools)
 	return gjson.ParseBytes(data)
+}
+
+func TestMCPTakesACheckoutForItsRepository(t *testing.T) {
+	w := start(t, once(say("Done.")), "")
+	dir := t.TempDir()
+	if out, err := exec.Command("sh", "-ec", `git init "$0"; git -C "$0" remote add origin "$1"`, dir, repo).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	w.mcpStdio("--repo", dir).ends("ok", "notes.write", `{"document":"by path"}`, nil)
+	want(t, "the origin's notes", w.ok("notes.read", in{"repo": repo}).Get("document").Str, "by path")
 }
 
 func TestMCPServesTheToolsWithinItsBinding(t *testing.T) {

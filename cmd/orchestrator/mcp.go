@@ -21,6 +21,9 @@ A call that an approval rule holds is refused, unless --client-approves is given
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			a.json = false // stdout is the protocol's
 			if cmd.Flags().Changed("repo") {
+				if relay.Repo, err = repoFilter(cmd.Context(), relay.Repo); err != nil {
+					return err
+				}
 				if relay.Repo, err = repourl.Normalize(relay.Repo); err != nil {
 					return fault.Invalid("--repo: %v", err)
 				}
@@ -29,7 +32,7 @@ A call that an approval rule holds is refused, unless --client-approves is given
 			return relay.ServeStdio(cmd.Context(), buildVersion().Version)
 		},
 	}
-	cmd.Flags().StringVar(&relay.Repo, "repo", "", "work on the repository with this origin `URL` alone")
+	cmd.Flags().StringVar(&relay.Repo, "repo", "", "work on the repository with this origin `URL`, or of the checkout at this path, alone")
 	cmd.Flags().BoolVar(&relay.ClientApproves, "client-approves", false, "run the calls that a rule holds, because the client asks you first")
 	choiceFlag(cmd, &relay.Access, "access", "", "act at a lower level than the token's", levels...)
 	return cmd
