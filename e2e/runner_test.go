@@ -264,6 +264,38 @@ run = 'test -f "dep [1]" && test ! -f broken'
 	want(t, "README", w.git("show", "main:README"), "Widgets\nUno\nTwo")
 }
 
+func TestAnswersTakeEffectOnABuildThatCouldNotMerge(t *testing.T) {
+	w := openShop(t, once(say("Seen.")), `[[repos.steps]]
+name = "write"
+run = 'cat "$ORCH_SPEC" "$ORCH_GUIDANCE" > README'
+[[repos.steps]]
+name = "test"
+run = 'test ! -f broken'
+`)
+	slug := w.file("One")
+	w.until(slug, "build.verified")
+	w.write("README", "unsaved")
+	w.control(slug, "auto-merge-on")
+	w.until(slug, "escalation.raised")
+	w.git("restore", "README")
+	w.resolve(slug, "guidance", in{"text": "Say more."})
+	w.until(slug, "build.verified")
+	if got := w.ran(slug); got != "[write test write test]" {
+		t.Fatalf("no step read the guidance: %s", got)
+	}
+	want(t, "main without new consent", w.git("log", "--format=%s"), "Write README")
+
+	w.commit("broken", "")
+	w.control(slug, "auto-merge-on")
+	w.until(slug, "escalation.raised")
+	w.git("rm", "-q", "broken")
+	w.commit("mended", "")
+	w.resolve(slug, "retry", in{})
+	want(t, "main", w.until(slug, "pr.merged").Get("commit"), w.git("rev-parse", "main"))
+	want(t, "files", strings.Fields(w.git("ls-files")), "[README mended]")
+	contains(t, w.git("show", "main:README"), "Say more.")
+}
+
 func TestRoundsFindingsAndWhatAStepIsGiven(t *testing.T) {
 	const licence = "a-licence-that-is-long"
 	w := openShop(t, once(say("Seen.")), `[[repos.steps]]

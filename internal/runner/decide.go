@@ -97,7 +97,11 @@ func (s *state) answered(a *builds.Answered) {
 			s.restart(progress{Guided: true, FailureLog: s.at.FailureLog})
 		} else if why == byStep && failed >= 0 {
 			s.goTo(cmp.Or(s.steps[failed].OnFail, s.at.Failed))
+		} else if s.at.Through { // no step is left to read it, and the work must not merge without it
+			s.goTo("")
 		}
+	case a.Resolution == builds.Retry && s.at.Unmerged != "": // the fault may be the base's, and mended since
+		s.at.Commit, s.at.Unmerged = s.at.Unmerged, ""
 	case why != byStep || failed < 0: // what was being tried is tried again
 	case a.Resolution == builds.Dismiss:
 		s.edit(s.at.Failed, func(r *record) { r.Dismissed = true })
@@ -174,6 +178,7 @@ func (s *state) ended(m move, out result) {
 		s.emit(builds.TypeObservation, builds.Facts{Phase: step.Name, Summary: summary})
 	}
 	if wrote {
+		s.at.Unmerged = ""
 		s.lapse()
 	}
 	if out.failure == "" {
@@ -234,7 +239,7 @@ func (s *state) published(pr builds.PullRequest) {
 		s.emit(builds.TypePROpened, builds.Facts{Commit: s.at.Commit, Number: pr.Number, URL: pr.URL})
 	}
 	s.emit(builds.TypeVerified, builds.Facts{Commit: s.at.Commit})
-	s.at.Verified = s.at.Commit
+	s.at.Verified, s.at.Unmerged = s.at.Commit, ""
 }
 
 func (s *state) landing() {
@@ -262,7 +267,7 @@ func (s *state) landed(l Landing) {
 		s.troubled("merging", fmt.Errorf("the base branch moved %d times while it was being verified", maxChases))
 	default:
 		s.at.Chases++
-		s.at.Commit = l.Updated
+		s.at.Commit, s.at.Unmerged = l.Updated, s.at.Commit
 		s.emit(builds.TypeBaseMerged, builds.Facts{Base: l.Base, Commit: l.Updated})
 	}
 }
