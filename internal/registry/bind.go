@@ -101,11 +101,20 @@ func (r *Registry) decode(b *bound) error {
 		}
 		return fault.Invalid("the input cannot be read once cleaned: %s", text.Line(err.Error(), 200))
 	}
+	if in, ok := b.input.(Verbatim); ok {
+		name, into := in.Verbatim()
+		*into, _ = fields[name].(string)
+	}
 	b.qualifier, _ = fields[op.Discriminator].(string)
 	if b.qualifier == "" {
 		b.qualifier = schema.defaultOf[op.Discriminator]
 	}
 	return nil
+}
+
+// A Verbatim input has one text field that is neither cleaned nor masked. Its handler must keep that text out of the log.
+type Verbatim interface {
+	Verbatim() (name string, into *string)
 }
 
 func hasMarker(value any) bool {

@@ -17,6 +17,7 @@ import (
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/registry"
+	"orchestrator/internal/text"
 )
 
 const (
@@ -125,7 +126,12 @@ func (s *Service) readFile(ctx context.Context, c *registry.Call, in *ReadInput)
 		case in.Encoding == asBase64 || !utf8.Valid(data) || slices.Contains(data, 0):
 			return ReadResult{asBase64, len(data), base64.StdEncoding.EncodeToString(data)}, nil
 		}
-		return ReadResult{asText, len(data), s.masker.Scrub(string(data))}, nil
+		// Text with no secret comes as it is, so that writing it back changes nothing.
+		content := string(data)
+		if scrubbed := s.masker.Scrub(content); strings.Contains(scrubbed, text.Marker) || s.masker.Mask(content) != content {
+			content = scrubbed
+		}
+		return ReadResult{asText, len(data), content}, nil
 	})
 }
 
@@ -134,6 +140,9 @@ type WriteInput struct {
 	ReadInput
 	Content string `json:"content" jsonschema:"required" jsonschema_description:"The whole new content, at most 1 MiB."`
 }
+
+// Verbatim keeps the content as it was sent, since it goes to a file and not to the log.
+func (in *WriteInput) Verbatim() (name string, into *string) { return "content", &in.Content }
 
 // WriteResult is the result of sandbox.write_file.
 type WriteResult struct {

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -63,6 +64,16 @@ func TestASandboxLastsUntilItIsReset(t *testing.T) {
 	rt.Equal(t, sh(c, "cat version"), "2\n")
 	c.Repo = "https://example.com/not/configured"
 	c.Fails("sandbox.exec", rt.In{"command": "true"}, refused, "[[repos]]")
+}
+
+func TestTextIsReadAsItWasWritten(t *testing.T) {
+	_, c := serve(t, "")
+	const exact = "\ufeffone\r\ntwo\r\f\x1b[1m\n"
+	for written, read := range map[string]string{exact: exact, "key " + rt.Secret: "key [REDACTED]"} {
+		c.Do("sandbox.write_file", rt.In{"path": "f", "content": written})
+		rt.Equal(t, rt.Get[ReadResult](c, "sandbox.read_file", rt.In{"path": "f"}).Content, read)
+		rt.Equal(t, sh(c, "wc -c <f"), fmt.Sprintln(len(written)))
+	}
 }
 
 const refused = 422
