@@ -93,11 +93,12 @@ func (s *state) answered(a *builds.Answered) {
 	case a.Resolution == builds.Guidance:
 		s.attach(artifactGuidance, a.Text)
 		s.at.Guided = true
-		if why == byConflict {
+		switch {
+		case why == byConflict:
 			s.restart(progress{Guided: true, FailureLog: s.at.FailureLog})
-		} else if why == byStep && failed >= 0 {
+		case why == byStep && failed >= 0:
 			s.goTo(cmp.Or(s.steps[failed].OnFail, s.at.Failed))
-		} else if s.at.Through { // no step is left to read it, and the work must not merge without it
+		case s.at.Through: // no step is left to read it, and the work must not merge without it
 			s.goTo("")
 		}
 	case a.Resolution == builds.Retry && s.at.Unmerged != "": // the fault may be the base's, and mended since
