@@ -64,7 +64,7 @@ func starterConfig(repo string) string {
 	if repo != "" {
 		repos = "[[repos]]\n" + setting("url", repo) + "path = '.'\nsession = 'oncall'\n"
 	}
-	repos += "# setup = 'make deps'\n\n# With steps, a ticket that is moved to ready gets built.\n# [[repos.steps]]\n# name = 'test'\n# run = 'make test'\n"
+	repos += "\n# To have ready tickets built, add [[repos.steps]] tables, each with name and run.\n"
 	return fmt.Sprintf(`# Settings that are commented out show their defaults. Secrets stay out of this
 # file: a key that ends in _env names an environment variable.
 
