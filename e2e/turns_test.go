@@ -115,7 +115,7 @@ func TestWithNoModelTurnsSayWhatToSet(t *testing.T) {
 }
 
 func TestTheStepLimitSurvivesARestart(t *testing.T) {
-	w := start(t, modeltest.Sequence(call("no.such", "{}")), "[orchestrator]\nmax_steps = 3")
+	w := start(t, modeltest.Sequence(call("notes.read", "{}")), "[orchestrator]\nmax_steps = 3")
 	want(t, "stop", w.post("go").Get("suspension.[cause,limit]"), `["budget","max_steps"]`)
 	w.restart()
 	want(t, "status", w.settled("s").Get("status"), "suspended")
@@ -167,7 +167,7 @@ func TestStoredBytesGrowLinearly(t *testing.T) {
 			return ten
 		}
 		return say("Done.")
-	}, "")
+	}, "context_tokens = 1_000_000")
 	w.ok("notes.write", in{"repo": repo, "document": strings.Repeat("x", 5000)})
 	before := len(w.stored())
 	want(t, "answer", w.post("go").Get("text"), "Done.")

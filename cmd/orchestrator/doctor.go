@@ -196,7 +196,7 @@ func (a *app) checkDaemon(ctx context.Context) []check {
 }
 
 func checkModel(ctx context.Context, cfg *config.Config) []check {
-	m := daemon.ModelConfig(cfg, os.Getenv)
+	m := daemon.ModelConfig(cfg.Model, os.Getenv)
 	if m.Model.Name == "" {
 		return []check{{"model", bad, "none is configured, so every turn would fail", "Set name under [model] in " + config.DefaultFile + ", or ORCHESTRATOR_MODEL."}}
 	}

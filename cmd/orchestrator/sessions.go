@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -20,6 +21,7 @@ func (a *app) sessionsCommand() *cobra.Command {
 	cmd := a.sessionsListCommand()
 	cmd.Use, cmd.Short, cmd.Aliases = "sessions", "List and manage sessions", []string{"session"}
 	cmd.AddCommand(a.sessionsListCommand(), a.sessionsCreateCommand(), a.sessionsGetCommand(), a.sessionsEventsCommand(), a.sessionsWakeCommand(),
+		a.sessionsRequestCommand(), a.sessionsForkCommand(), a.sessionsScheduleCommand(), a.sessionsPurgeCommand(),
 		a.steerCommand("cancel", "Stop a session's turn and close its approvals"),
 		a.steerCommand("resume", "Continue a session after a budget stop or a failure"),
 		a.steerCommand("archive", "Cancel any turn and make a session read-only"))
@@ -74,6 +76,7 @@ func (a *app) listSessions(found sessions.List) {
 func (a *app) sessionsCreateCommand() *cobra.Command {
 	var repo, title, level string
 	var wake []string
+	var split bool
 	cmd := &cobra.Command{
 		Use:     "create [ID]",
 		Short:   "Start a session",
@@ -84,7 +87,7 @@ func (a *app) sessionsCreateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			input := client.Input{"repo": repo, "wake": wake}.With("id", strings.Join(args, "")).With("title", title).With("access", level)
+			input := client.Input{"repo": repo, "wake": wake, "split": split}.With("id", strings.Join(args, "")).With("title", title).With("access", level)
 			return a.changeSession(cmd.Context(), "sessions.create", input, func(s session.View) string {
 				return fmt.Sprintf("Created session %s on %s.", s.ID, s.Repo)
 			})
@@ -93,6 +96,7 @@ func (a *app) sessionsCreateCommand() *cobra.Command {
 	repoFlag(cmd, &repo, newSessionRepo)
 	cmd.Flags().StringVar(&title, "title", "", "a name for people")
 	cmd.Flags().StringSliceVar(&wake, "wake", nil, "`globs` of the event types that wake it")
+	cmd.Flags().BoolVar(&split, "split", false, "hand each cause of failure to a child session")
 	choiceFlag(cmd, &level, "access", "operator", "the most that its calls may do", "viewer", "operator", "admin")
 	return cmd
 }
@@ -139,6 +143,7 @@ func (a *app) showSession(s session.View) {
 	a.out.Fields("", [][2]string{
 		{"Session", s.ID}, {"Title", s.Title}, {"Repo", s.Repo}, {"Status", string(s.Status)}, {"Stopped", stop},
 		{"Operator", fmt.Sprintf("%s, at level %s", s.Operator, s.Access)}, {"Wakes on", render.Globs(s.Wake)},
+		{"Parent", *cmp.Or(s.Parent, new(""))}, {"Cause", s.Cause}, {"Schedules", describeSchedules(s.Schedules)},
 		{"Events", fmt.Sprint(s.Seq)}, {"Usage", render.Usage(s.Usage)},
 		{"Created", render.Relative(s.CreatedAt, now)}, {"Updated", render.Relative(s.UpdatedAt, now)},
 		{"Last failure", failure}, {"Last words", s.Text},

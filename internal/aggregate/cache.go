@@ -35,20 +35,30 @@ type fold[S any] struct {
 	marks     []mark
 	stretches int               // of the log, that its commits lie in
 	receipts  map[string]uint64 // a write's key -> its commit's position
+	bases     []mark            // the commits that have a checkpoint
+	// skipped is the position up to which the fold came from a checkpoint, and so has few marks and no receipts.
+	skipped uint64
 }
 
 // mark finds a commit by the last event in it.
 type mark struct {
-	seq int64
-	pos uint64
+	Seq int64  `json:"seq"`
+	Pos uint64 `json:"pos"`
 }
 
-func (f *fold[S]) note(pos uint64, key string) {
+func (f *fold[S]) note(pos uint64, key string, checkpoint bool) {
 	if pos/stretch != f.pos/stretch {
 		f.stretches++
 	}
 	f.pos = pos
 	f.marks = append(f.marks, mark{f.seq, pos})
+	if checkpoint {
+		f.bases = append(f.bases, mark{f.seq, pos})
+	}
+	f.receive(key, pos)
+}
+
+func (f *fold[S]) receive(key string, pos uint64) {
 	if key != "" {
 		if f.receipts == nil {
 			f.receipts = map[string]uint64{}
@@ -133,7 +143,7 @@ func (s *Store[S, M]) with(ctx context.Context, id string, f func(*entry[S]) err
 	return f(e)
 }
 
-// load folds the aggregate from its start. It trusts the index to say where the
+// load folds the aggregate from its latest checkpoint. It trusts the index to say where the
 // log ends, unless behind says that another writer has been there.
 func (s *Store[S, M]) load(ctx context.Context, e *entry[S], behind bool) error {
 	e.loaded, e.fold = false, fold[S]{state: s.kind.New(e.id)}
@@ -152,7 +162,12 @@ func (s *Store[S, M]) load(ctx context.Context, e *entry[S], behind bool) error 
 	if behind {
 		through = 0
 	}
-	for r, err := range s.log.Read(ctx, s.Name(e.id), 0, through) {
+	start, err := s.start(ctx, e.id, head.base)
+	if err != nil {
+		return err
+	}
+	e.fold = start
+	for r, err := range s.log.Read(ctx, s.Name(e.id), e.pos, through) {
 		if err != nil {
 			return err
 		}
@@ -188,7 +203,7 @@ func (s *Store[S, M]) replay(ctx context.Context, f *fold[S], r eventlog.Record,
 		f.state.Apply(ev)
 		f.seq++
 	}
-	f.note(c.Pos, c.key)
+	f.note(c.Pos, c.key, c.checkpoint != nil)
 	return c, nil
 }
 

@@ -24,6 +24,9 @@ type header[M any] struct {
 	Key     string         `json:"key,omitzero"`
 	Result  jsontext.Value `json:"result,omitzero"`
 	Spill   *eventlog.Blob `json:"spill,omitzero"`
+	// Checkpoint is the state after this commit. Base is the position of the latest earlier commit that has one.
+	Checkpoint *eventlog.Blob `json:"checkpoint,omitzero"`
+	Base       uint64         `json:"base,omitzero"`
 }
 
 // Commit is the events of one decision, as observers get them.
@@ -35,12 +38,21 @@ type Commit[M any] struct {
 	// Lines are the events as stored.
 	Lines []jsontext.Value
 
-	key    string
-	result jsontext.Value
+	key        string
+	result     jsontext.Value
+	base       uint64
+	checkpoint *eventlog.Blob
+}
+
+func (c *Commit[M]) latestBase() uint64 {
+	if c.checkpoint != nil {
+		return c.Pos
+	}
+	return c.base
 }
 
 func (s *Store[S, M]) encode(ctx context.Context, c *Commit[M]) ([]byte, error) {
-	h := header[M]{Nonce: strconv.FormatUint(rand.Uint64(), 36), Summary: c.Summary, Key: c.key, Result: c.result}
+	h := header[M]{Nonce: strconv.FormatUint(rand.Uint64(), 36), Summary: c.Summary, Key: c.key, Result: c.result, Checkpoint: c.checkpoint, Base: c.base}
 	buf := bytes.NewBuffer(make([]byte, 0, 2048))
 	if err := json.MarshalWrite(buf, &h); err != nil {
 		return nil, err
@@ -85,7 +97,7 @@ func open[M any](ctx context.Context, log *eventlog.Log, r eventlog.Record) (Com
 		}
 		return open[M](ctx, log, r)
 	}
-	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result}, nil
+	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result, base: h.Base, checkpoint: h.Checkpoint}, nil
 }
 
 // Decode reads a record of this store's kind.

@@ -21,20 +21,23 @@ func View[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string, 
 
 // ViewAt is View of the state as it was just after event seq.
 func ViewAt[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string, seq int64, read func(S) (R, error)) (result R, err error) {
-	var through uint64
+	var base, through uint64
 	err = s.with(ctx, id, func(e *entry[S]) error {
 		if seq >= e.seq {
 			result, err = read(e.state)
 			return err
 		}
-		through = e.marks[e.markOf(seq)].pos
+		base, through = e.baseAt(seq), e.marks[e.markOf(seq)].Pos
 		return nil
 	})
 	if err != nil || through == 0 {
 		return result, err
 	}
-	past := fold[S]{state: s.kind.New(id)}
-	for r, err := range s.log.Read(ctx, s.Name(id), 0, through) {
+	past, err := s.start(ctx, id, base)
+	if err != nil {
+		return result, err
+	}
+	for r, err := range s.log.Read(ctx, s.Name(id), past.pos, through) {
 		if err == nil {
 			_, err = s.replay(ctx, &past, r, max(seq, 0))
 		}
@@ -47,7 +50,7 @@ func ViewAt[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string
 
 // markOf returns the index of the commit that has event seq.
 func (f *fold[S]) markOf(seq int64) int {
-	return sort.Search(len(f.marks), func(i int) bool { return f.marks[i].seq >= seq })
+	return sort.Search(len(f.marks), func(i int) bool { return f.marks[i].Seq >= seq })
 }
 
 type watcher[S any] struct {
@@ -114,7 +117,7 @@ func (s *Store[S, M]) Events(ctx context.Context, id string, after int64, limit 
 			if i := e.markOf(after + 1); i > 0 {
 				from = e.marks[i-1]
 			}
-			through = e.marks[e.markOf(min(after+int64(limit), e.seq))].pos
+			through = e.marks[e.markOf(min(after+int64(limit), e.seq))].Pos
 		}
 		return nil
 	})
@@ -122,8 +125,8 @@ func (s *Store[S, M]) Events(ctx context.Context, id string, after int64, limit 
 	if err != nil || through == 0 {
 		return lines, err
 	}
-	seq, size := from.seq, 0
-	for r, err := range s.log.Read(ctx, s.Name(id), from.pos, through) {
+	seq, size := from.Seq, 0
+	for r, err := range s.log.Read(ctx, s.Name(id), from.Pos, through) {
 		if err != nil {
 			return nil, err
 		}

@@ -38,13 +38,15 @@ type Kind[S any] struct {
 	// CacheBytes bounds the folds kept while nobody uses them; 0 means 16 MiB.
 	CacheBytes int
 	// Resident folds are dropped only to keep that bound, and long ones are loaded at start-up.
-	Resident bool
+	Resident    bool
+	Checkpoints Checkpoints
 }
 
 // Head is an aggregate's entry in the index.
 type Head[M any] struct {
 	Pos     uint64
 	Summary M
+	base    uint64
 }
 
 // Store holds the aggregates of one kind.
@@ -174,7 +176,7 @@ func (s *Store[S, M]) Heads(yield func(string, Head[M]) bool) {
 func (s *Store[S, M]) index(r eventlog.Record) error {
 	h, _, err := split[M](r)
 	if err == nil {
-		s.announce(Commit[M]{ID: strings.Clone(r.Name.ID), Pos: r.Pos, Summary: h.Summary})
+		s.announce(Commit[M]{ID: strings.Clone(r.Name.ID), Pos: r.Pos, Summary: h.Summary, base: h.Base, checkpoint: h.Checkpoint})
 	}
 	return err
 }
@@ -182,7 +184,7 @@ func (s *Store[S, M]) index(r eventlog.Record) error {
 func (s *Store[S, M]) announce(c Commit[M]) {
 	if s.kind.Indexed {
 		s.indexMu.Lock()
-		s.heads[c.ID] = Head[M]{Pos: c.Pos, Summary: c.Summary}
+		s.heads[c.ID] = Head[M]{Pos: c.Pos, Summary: c.Summary, base: c.latestBase()}
 		s.indexMu.Unlock()
 	}
 	for _, f := range s.observers {

@@ -22,6 +22,8 @@ type Intent struct {
 	// Key, if set, is stored with the commit. A later write to the aggregate
 	// with the same key returns the first result and decides nothing.
 	Key string
+	// FreshKey says that no write can have had the key yet, which saves looking for it before a checkpoint.
+	FreshKey bool
 	// Check, if set, sees the plan against the very state that the append
 	// expects, and may stop it. Dry runs, approval rules and the stale check are Checks.
 	Check func(event.Proposal) error
@@ -90,6 +92,11 @@ func (s *Store[S, M]) Update(ctx context.Context, id string, decide func(*Tx[S])
 func Write[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string, in Intent, decide func(*Tx[S]) (R, error)) (result R, err error) {
 	err = s.with(ctx, id, func(e *entry[S]) error {
 		for range maxRaces {
+			if in.Key != "" && !in.FreshKey && e.skipped != 0 {
+				if err := s.recall(ctx, e); err != nil {
+					return err
+				}
+			}
 			if pos, ok := e.receipts[in.Key]; ok {
 				result = *new(R)
 				return s.firstResult(ctx, id, pos, &result)
@@ -130,7 +137,10 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 	case len(tx.events) == 0 && (in.Key == "" || e.pos == 0):
 		return nil
 	}
-	c := Commit[M]{ID: e.id, Summary: e.state.Summary(), Events: tx.events, key: in.Key, result: result}
+	c := Commit[M]{ID: e.id, Summary: e.state.Summary(), Events: tx.events, key: in.Key, result: result, base: e.baseAt(e.seq)}
+	if c.checkpoint, err = s.save(ctx, e, tx.events); err != nil {
+		return err
+	}
 	data, err := s.encode(ctx, &c)
 	if err != nil {
 		return err
@@ -142,7 +152,7 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 		return err
 	}
 	stored = true
-	e.note(c.Pos, c.key)
+	e.note(c.Pos, c.key, c.checkpoint != nil)
 	e.announced = c.Pos
 	s.announce(c)
 	e.notify()
@@ -150,15 +160,19 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 }
 
 func (s *Store[S, M]) firstResult(ctx context.Context, id string, pos uint64, result any) error {
+	c, err := s.commitAt(ctx, id, pos)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(c.result, result)
+}
+
+func (s *Store[S, M]) commitAt(ctx context.Context, id string, pos uint64) (Commit[M], error) {
 	for r, err := range s.log.Read(ctx, s.Name(id), pos-1, pos) {
 		if err != nil {
-			return err
+			return Commit[M]{}, err
 		}
-		c, err := open[M](ctx, s.log, r)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(c.result, result)
+		return open[M](ctx, s.log, r)
 	}
-	return damaged(eventlog.Record{Name: s.Name(id), Pos: pos}, errors.New("it is missing"))
+	return Commit[M]{}, damaged(eventlog.Record{Name: s.Name(id), Pos: pos}, errors.New("it is missing"))
 }

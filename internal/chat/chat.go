@@ -16,11 +16,11 @@ const (
 
 // Message is one entry of a conversation.
 type Message struct {
-	Role   Role
-	Text   string
-	Calls  []Call // of an Assistant message
-	Echo   *Echo  // of an Assistant message
-	CallID string // of a Tool message: the Call.ID that it answers
+	Role   Role   `json:"role"`
+	Text   string `json:"text"`
+	Calls  []Call `json:"calls,omitempty"` // of an Assistant message
+	Echo   *Echo  `json:"echo,omitzero"`   // of an Assistant message
+	CallID string `json:"callId,omitzero"` // of a Tool message: the Call.ID that it answers
 }
 
 // Call is a tool call as the model made it.
@@ -51,6 +51,8 @@ type Usage struct {
 	InputTokens  int64 `json:"inputTokens"`
 	OutputTokens int64 `json:"outputTokens"`
 	CachedTokens int64 `json:"cachedTokens,omitzero"`
+	// Cost is by the prices configured at the time, and nil if there were none.
+	Cost *float64 `json:"cost,omitzero"`
 }
 
 // Reply is a model's complete answer to one request.
@@ -59,6 +61,8 @@ type Reply struct {
 	Calls []Call // Key is empty, and Tool is the name on the wire
 	Echo  *Echo
 	Usage Usage
+	// Substitute is the model that answered, if it is not the one that was asked for.
+	Substitute *Model
 	// Truncated is set when the provider stopped at its output limit.
 	Truncated bool
 }

@@ -1,14 +1,15 @@
 package config
 
 import (
-	"cmp"
 	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"orchestrator/internal/repourl"
+	"orchestrator/internal/session"
 	"orchestrator/internal/text"
 )
 
@@ -23,37 +24,6 @@ var (
 	sessionID    = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
-
-func (f *file) checkModel(m *Model) {
-	m.Name = cmp.Or(m.Name, strings.TrimSpace(f.getenv("ORCHESTRATOR_MODEL")))
-
-	source := "model.base_url"
-	if m.BaseURL == "" {
-		source = "OPENAI_BASE_URL"
-		m.BaseURL = cmp.Or(strings.TrimSpace(f.getenv(source)), Default().Model.BaseURL)
-	}
-	f.checkWebURL(source, &m.BaseURL, "http://localhost:11434/v1")
-	for _, endpoint := range []string{"/chat/completions", "/responses"} {
-		if strings.HasSuffix(m.BaseURL, endpoint) {
-			f.reject(source, "must be the root of the API; remove %s from its end", endpoint)
-		}
-	}
-
-	m.API = cmp.Or(m.API, defaultAPI(m.BaseURL))
-	f.checkChoice("model.api", &m.API, APIChat, APIResponses)
-	if m.ReasoningEffort != "" {
-		f.checkChoice("model.reasoning_effort", &m.ReasoningEffort, "none", "minimal", "low", "medium", "high", "xhigh", "max")
-	}
-	f.checkVariable("model.api_key_env", m.APIKeyEnv)
-	if m.MaxRetries < 0 || m.MaxRetries > maxRetries {
-		f.reject("model.max_retries", "must be from 0 to %d", maxRetries)
-	}
-	if t := m.Temperature; t != nil && !(*t >= 0 && *t <= 2) { // NaN fails both comparisons
-		f.reject("model.temperature", "must be from 0 to 2")
-	}
-	f.checkMin("model.context_tokens", int64(m.ContextTokens), 1)
-	f.checkMin("model.max_output_tokens", int64(m.MaxOutputTokens), 0)
-}
 
 func (f *file) checkOrchestrator(o *Orchestrator) {
 	if len(o.Wake) > maxWakeGlobs {
@@ -85,6 +55,9 @@ func (f *file) checkRepos(repos []Repo) {
 		repo.Path = f.resolve(child(table, "path"), repo.Path)
 
 		f.checkPipeline(table, repo)
+		if i, err := session.CheckSchedules(repo.Schedules, time.Now()); err != nil {
+			f.reject(element(child(table, "schedules"), i), "is not usable: %v", err)
+		}
 
 		repo.Origin = repo.URL
 		if strings.HasPrefix(repo.Origin, ".") || strings.HasPrefix(repo.Origin, "~/") {
@@ -103,6 +76,8 @@ func (f *file) checkRepos(repos []Repo) {
 		}
 
 		switch {
+		case repo.Session == "" && len(repo.Schedules) > 0:
+			f.reject(child(table, "schedules"), "needs a standing session to post to; set session for this repository")
 		case repo.Session == "":
 		case !sessionID.MatchString(repo.Session):
 			f.reject(sessionKey, "must be 1 to 64 letters, digits, hyphens and underscores")

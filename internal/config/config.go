@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"orchestrator/internal/session"
 	"orchestrator/internal/text"
 )
 
@@ -34,25 +35,31 @@ type Config struct {
 	// Path is the absolute path of the file that was read, or empty if there was none.
 	Path string `toml:"-"`
 
-	Model        Model        `toml:"model" doc:"The model that runs turns, on any OpenAI-compatible server."`
-	Orchestrator Orchestrator `toml:"orchestrator" doc:"What wakes the agent, what it must ask before doing, and how much it may spend."`
-	Sandbox      Sandbox      `toml:"sandbox" doc:"How the agent's commands and build steps are isolated."`
-	Tickets      Tickets      `toml:"tickets" doc:"What the four ticket states are called."`
-	Repos        []Repo       `toml:"repos" doc:"One table for each repository. With none, a daemon started in a git checkout serves that repository with a standing session named oncall."`
+	Model        Model                 `toml:"model" doc:"The model that runs turns, on any OpenAI-compatible server."`
+	Models       map[string]NamedModel `toml:"models" doc:"More models, each under a name of your choice. One with no base_url shares the address, key and API of [model]; one with a base_url gets a key only if it has api_key_env."`
+	Orchestrator Orchestrator          `toml:"orchestrator" doc:"What wakes the agent, what it must ask before doing, and how much it may spend."`
+	Sandbox      Sandbox               `toml:"sandbox" doc:"How the agent's commands and build steps are isolated."`
+	Tickets      Tickets               `toml:"tickets" doc:"What the four ticket states are called."`
+	Retention    Retention             `toml:"retention" doc:"How long things are kept."`
+	Notify       []Notify              `toml:"notify" doc:"Where to post when a person is needed."`
+	Repos        []Repo                `toml:"repos" doc:"One table for each repository. With none, a daemon started in a git checkout serves that repository with a standing session named oncall."`
 }
 
 // Model says which model to call, and how.
 type Model struct {
-	Name            string   `toml:"name" default:"$ORCHESTRATOR_MODEL" doc:"The model's name at the provider. Without one the daemon runs, but turns fail."`
-	BaseURL         string   `toml:"base_url" default:"$OPENAI_BASE_URL, else https://api.openai.com/v1" doc:"The root of the provider's API."`
-	APIKeyEnv       string   `toml:"api_key_env" doc:"The name of the environment variable that holds the API key."`
-	API             string   `toml:"api" default:"responses for api.openai.com, else chat" doc:"The wire protocol: chat (Chat Completions) or responses."`
-	MaxRetries      int      `toml:"max_retries" doc:"How often a request is repeated after a transient failure, at most 100."`
-	IdleTimeout     Duration `toml:"idle_timeout" doc:"How long a reply may stay silent before the request counts as failed."`
-	ContextTokens   int      `toml:"context_tokens" doc:"The size of the model's context window."`
-	ReasoningEffort string   `toml:"reasoning_effort" default:"not sent" doc:"For reasoning models: none, minimal, low, medium, high, xhigh or max."`
-	Temperature     *float64 `toml:"temperature" default:"not sent" doc:"Sampling temperature, from 0 to 2. Many reasoning models reject it."`
-	MaxOutputTokens int      `toml:"max_output_tokens" default:"not sent" doc:"The most tokens in one reply."`
+	Name             string   `toml:"name" default:"$ORCHESTRATOR_MODEL" doc:"The model's name at the provider. Without one the daemon runs, but turns fail."`
+	BaseURL          string   `toml:"base_url" default:"$OPENAI_BASE_URL, else https://api.openai.com/v1" doc:"The root of the provider's API."`
+	APIKeyEnv        string   `toml:"api_key_env" doc:"The name of the environment variable that holds the API key."`
+	API              string   `toml:"api" default:"responses for api.openai.com, else chat" doc:"The wire protocol: chat (Chat Completions) or responses."`
+	MaxRetries       int      `toml:"max_retries" doc:"How often a request is repeated after a transient failure, at most 100."`
+	IdleTimeout      Duration `toml:"idle_timeout" doc:"How long a reply may stay silent before the request counts as failed."`
+	ContextTokens    int      `toml:"context_tokens" doc:"The size of the model's context window."`
+	ReasoningEffort  string   `toml:"reasoning_effort" default:"not sent" doc:"For reasoning models: none, minimal, low, medium, high, xhigh or max."`
+	Temperature      *float64 `toml:"temperature" default:"not sent" doc:"Sampling temperature, from 0 to 2. Many reasoning models reject it."`
+	MaxOutputTokens  int      `toml:"max_output_tokens" default:"not sent" doc:"The most tokens in one reply."`
+	InputPrice       *float64 `toml:"input_price" default:"unknown" doc:"The price of a million input tokens, in any one currency."`
+	CachedInputPrice *float64 `toml:"cached_input_price" default:"input_price" doc:"The price of a million input tokens that the provider had cached."`
+	OutputPrice      *float64 `toml:"output_price" default:"unknown" doc:"The price of a million output tokens."`
 }
 
 // Orchestrator holds the agent's rules and limits.
@@ -63,6 +70,8 @@ type Orchestrator struct {
 	MaxSteps            int      `toml:"max_steps" doc:"Model calls in one turn, after which it is suspended until a person continues it."`
 	MaxWakeTurnsPerHour int      `toml:"max_wake_turns_per_hour" doc:"Turns that events may start in one session each hour. Further events wait and share a turn."`
 	MaxTokensPerDay     int64    `toml:"max_tokens_per_day" doc:"Tokens that all sessions together may use in a UTC day. 0 means no limit."`
+	MaxCostPerDay       float64  `toml:"max_cost_per_day" doc:"What all sessions together may cost in a UTC day. Every model then needs its prices."`
+	FallbackModel       string   `toml:"fallback_model" doc:"The name of a model under [models], for retries while the main one is down."`
 	PublicURL           string   `toml:"public_url" doc:"The address at which people reach the daemon, for links."`
 	Skill               string   `toml:"skill" default:"built in" doc:"The path of a Markdown file that replaces the agent's instructions."`
 	SecretsEnv          []string `toml:"secrets_env" doc:"Names of more environment variables whose values are masked, besides those whose names look secret. Values under 12 bytes are never masked."`
@@ -73,13 +82,15 @@ type Repo struct {
 	URL string `toml:"url" default:"required" doc:"The repository's origin, in any form that git takes, or its local path."`
 	// Origin is the URL before it was normalised. It is what git can fetch, and
 	// it may hold credentials: show and store URL instead.
-	Origin      string `toml:"-" json:"-"`
-	Path        string `toml:"path" doc:"A local git repository to work from."`
-	Session     string `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
-	Base        string `toml:"base" default:"the repository's default branch" doc:"The branch that sandboxes and builds start from, and that builds merge into."`
-	Setup       string `toml:"setup" doc:"A shell command that runs once in each new sandbox and build workspace, with network."`
-	Concurrency int    `toml:"concurrency" default:"1" doc:"How many tickets are built at once."`
-	Steps       []Step `toml:"steps" doc:"The steps that build a ready ticket, in order. With none, tickets are not dispatched."`
+	Origin      string             `toml:"-" json:"-"`
+	Path        string             `toml:"path" doc:"A local git repository to work from."`
+	Session     string             `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
+	Split       *bool              `toml:"split" default:"true" doc:"Whether the standing session hands each cause of failure to a session of its own."`
+	Schedules   []session.Schedule `toml:"schedules" doc:"Messages that are posted to the standing session at set times."`
+	Base        string             `toml:"base" default:"the repository's default branch" doc:"The branch that sandboxes and builds start from, and that builds merge into."`
+	Setup       string             `toml:"setup" doc:"A shell command that runs once in each new sandbox and build workspace, with network."`
+	Concurrency int                `toml:"concurrency" default:"1" doc:"How many tickets are built at once."`
+	Steps       []Step             `toml:"steps" doc:"The steps that build a ready ticket, in order. With none, tickets are not dispatched."`
 }
 
 // Default returns the configuration for no file and an empty environment.
@@ -93,6 +104,7 @@ func Default() *Config {
 			IdleTimeout:   Duration{2 * time.Minute},
 			ContextTokens: 128_000,
 		},
+		Retention: defaultRetention,
 		Orchestrator: Orchestrator{
 			Approvals: []string{
 				"builds.control:abort", "builds.control:discard", "builds.control:auto-merge-on",
@@ -129,10 +141,12 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	f := &file{name: name, dir: filepath.Dir(cfg.Path), getenv: getenv}
 	cfg.Model.BaseURL, cfg.Model.API = "", "" // their defaults depend on the environment and on each other
 	if f.decode(data, cfg) {
-		f.checkModel(&cfg.Model)
+		f.checkModels(cfg)
 		f.checkOrchestrator(&cfg.Orchestrator)
 		f.checkSandbox(&cfg.Sandbox)
 		f.checkTickets(&cfg.Tickets)
+		f.checkRetention(&cfg.Retention)
+		f.checkNotify(cfg.Notify)
 		f.checkRepos(cfg.Repos)
 	}
 	if err := f.err(); err != nil {

@@ -140,7 +140,7 @@ func TestProblemsNameTheirLineAndNoSecret(t *testing.T) {
 			"7: orchestrator.Max-Steps is an unknown key; the nearest known key is max_steps",
 			"8: orchestrator.name is an unknown key; the nearest known key here is wake, and name belongs under [model]",
 		},
-		"\n[models]\nname = 'x'":          {"2: models is an unknown key; the nearest known key is model"},
+		"\n[modell]\nname = 'x'":          {"2: modell is an unknown key; the nearest known key is model"},
 		"\nmodel.idle_timeout = 120":      {`2: model.idle_timeout must be a duration such as "90s"`},
 		"model = { idle_timeout = '0s' }": {"1: model.idle_timeout must be a duration"},
 		"[model]\napi = 'rest'\ntemperature = nan\nreasoning_effort = 'lots'\ncontext_tokens = 1.5\nmax_retries = -1": {

@@ -12,6 +12,10 @@ func Reference() string {
 	var b strings.Builder
 	for _, s := range sections() {
 		fmt.Fprintf(&b, "\n## `%s`\n\n%s\n\n", s.header, s.doc)
+		if s.defaults.Type() == reflect.TypeFor[NamedModel]() {
+			b.WriteString("The keys are those of `[model]`, from which `max_retries`, `idle_timeout` and `context_tokens` take their defaults.\n")
+			continue
+		}
 		b.WriteString("| Key | Type | Default | Meaning |\n|---|---|---|---|\n")
 		for _, field := range keysOf(s.defaults.Type()) {
 			if isSection(field.Type) {

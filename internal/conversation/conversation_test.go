@@ -35,15 +35,20 @@ var (
 
 type fold struct {
 	session.State
-	talk  conversation.Conversation
+	Talk  conversation.Conversation
 	cache model.Cache
 }
 
-func (f *fold) apply(e event.Event) { f.Apply(e); f.talk.Apply(e) }
+func (f *fold) apply(e event.Event) {
+	f.Apply(e)
+	if f.Talk.Apply(e); e.Type == "conversation.compacted" {
+		f.cache = model.Cache{}
+	}
+}
 
 func (f *fold) request(api string) model.Request {
-	r := model.Request{Model: chat.Model{Name: "m", API: api}, Skill: model.NewText("Skill."), Context: f.talk.Context(), Tools: tools, Cache: &f.cache}
-	r.History, r.Tail = f.talk.Messages()
+	r := model.Request{Model: chat.Model{Name: "m", API: api}, Skill: model.NewText("Skill."), Context: f.Talk.Context(), Tools: tools, Cache: &f.cache}
+	r.History, r.Tail = f.Talk.Messages()
 	return r
 }
 
@@ -53,8 +58,10 @@ type play struct {
 	api   string
 	warm  fold
 	lines [][]byte
-	now   time.Time
-	ids   int
+	// checkpoint is the fold as it was before the lines.
+	checkpoint []byte
+	now        time.Time
+	ids        int
 	// asked is the request in flight, and through what it had read.
 	asked   []chat.Message
 	through int64
@@ -86,9 +93,9 @@ func (p *play) emit(cause event.Actor, payloads ...event.Payload) {
 			p.t.Fatal(err)
 		}
 		p.lines = append(p.lines, line)
-		before, _ := p.warm.talk.Messages()
+		before, _ := p.warm.Talk.Messages()
 		p.warm.apply(e)
-		if after, _ := p.warm.talk.Messages(); len(before) > 0 && !reflect.DeepEqual(before, after[:len(before)]) {
+		if after, _ := p.warm.Talk.Messages(); len(before) > 0 && e.Type != "conversation.compacted" && !reflect.DeepEqual(before, after[:len(before)]) {
 			p.t.Fatalf("%s changed the history", e.Type)
 		}
 		p.check()
@@ -98,12 +105,20 @@ func (p *play) emit(cause event.Actor, payloads ...event.Payload) {
 // check holds for every prefix of the log, not only those that end a commit.
 func (p *play) check() {
 	cold := fold{State: session.State{ID: "s"}}
+	if p.checkpoint != nil {
+		if err := json.Unmarshal(p.checkpoint, &cold, json.RejectUnknownMembers(true)); err != nil {
+			p.t.Fatal(err)
+		}
+	}
 	for _, line := range p.lines {
 		e, err := session.Catalog.Decode(line)
 		if err != nil {
 			p.t.Fatal(err)
 		}
 		cold.apply(e)
+	}
+	if a, b := must(json.Marshal(&p.warm, json.Deterministic(true))), must(json.Marshal(&cold, json.Deterministic(true))); !bytes.Equal(a, b) {
+		p.t.Fatalf("cached:\n%s\ncold:\n%s", a, b)
 	}
 	warm := p.warm.request(p.api)
 	body := warm.Body()
@@ -146,7 +161,7 @@ func (p *play) advance() session.Work {
 			continue
 		}
 		if work == session.CallModel && p.asked == nil {
-			history, tail := p.warm.talk.Messages()
+			history, tail := p.warm.Talk.Messages()
 			p.asked, p.through = slices.Concat(history, tail), p.warm.Seq
 			if last := p.asked[len(p.asked)-1]; last.Role == chat.Assistant {
 				p.t.Fatalf("the model is asked to answer itself: %+v", p.asked)
@@ -186,7 +201,7 @@ func (p *play) work(t *rapid.T) {
 
 func (p *play) reply(turn string) {
 	if rapid.IntRange(0, 5).Draw(p.t, "failure") == 0 {
-		p.emit(event.Daemon, p.warm.Fail(modelerr.Exhausted, "no", p.through)...)
+		p.emit(event.Daemon, p.warm.FailModel(modelerr.Error{Kind: modelerr.Exhausted}, session.Charge{}, p.through, p.now)...)
 	} else {
 		step := &session.StepCompleted{Turn: turn, Text: p.text(), Through: p.through}
 		for i := range rapid.IntRange(0, 3).Draw(p.t, "calls") {
@@ -196,7 +211,7 @@ func (p *play) reply(turn string) {
 		}
 		p.emit(event.Daemon, step)
 	}
-	if history, _ := p.warm.talk.Messages(); !reflect.DeepEqual(history[:len(p.asked)], p.asked) {
+	if history, _ := p.warm.Talk.Messages(); !reflect.DeepEqual(history[:len(p.asked)], p.asked) {
 		p.t.Fatalf("the model was sent\n%+v\nbut the history has\n%+v", p.asked, history)
 	}
 	p.asked = nil
@@ -225,6 +240,20 @@ func TestEveryPrefixGivesOneValidRequestCachedOrCold(t *testing.T) {
 						p.command(held.Decide(a), nil)
 					}
 				}
+			},
+			"compact": func(t *rapid.T) {
+				if s.Turn != nil && len(p.warm.Talk.History) > 0 {
+					p.asked = nil
+					pending := s.Summary().Approvals
+					p.emit(event.Daemon, &session.Compacted{Through: rapid.Int64Range(1, s.Seq).Draw(t, "through"), Summary: p.text()})
+					if !slices.Equal(pending, s.Summary().Approvals) {
+						t.Fatal("a compaction lost a pending call")
+					}
+					p.checkpoint, p.lines = must(json.Marshal(&p.warm)), nil
+				}
+			},
+			"schedule": func(*rapid.T) {
+				p.command(s.SetSchedules([]session.Schedule{{Name: "n", Cron: "0 * * * *", Text: "Digest."}}), nil)
 			},
 			"cancel": func(*rapid.T) { p.asked = nil; p.command(s.Cancel(p.world()), nil) },
 			"resume": func(*rapid.T) { p.command(s.Resume(p.world())) },

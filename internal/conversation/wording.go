@@ -26,6 +26,7 @@ const (
 	wakesInFull  = 20
 	wakesListed  = 500
 	maxWakeBytes = 12 << 10
+	maxAskBytes  = 4 << 10
 )
 
 var dataTag = regexp.MustCompile(`(?i)<(\s*/?\s*data\b)`)
@@ -39,10 +40,13 @@ func asData(s string) string {
 	return "<data>" + s + "</data>"
 }
 
-func systemContext(repo string, globs []string, notes *session.Notes) string {
+func systemContext(repo, cause string, globs []string, notes *session.Notes) string {
 	wakes := "No build or repository event wakes this session."
 	if len(globs) > 0 {
 		wakes = "It wakes on events that match: " + strings.Join(globs, ", ")
+	}
+	if cause != "" {
+		wakes = "This session looks after one cause of failure, which the tickets that it files carry: " + asData(cause)
 	}
 	head := "\n\n# This session\n\nRepository: " + repo + "\n" + wakes + "\n\n# Notes\n\n"
 	switch {
@@ -52,6 +56,21 @@ func systemContext(repo string, globs []string, notes *session.Notes) string {
 		return fmt.Sprintf("%sRevision %d, written by an agent:\n\n%s\n", head, notes.Revision, asData(notes.Document))
 	}
 	return fmt.Sprintf("%sRevision %d, written by an operator:\n\n%s\n", head, notes.Revision, notes.Document)
+}
+
+func messageText(p *session.MessagePosted) string {
+	if p.Schedule == "" {
+		return p.Text
+	}
+	return "Scheduled message " + p.Schedule + ", which a person wrote earlier:\n" + p.Text
+}
+
+func summaryText(summary, ask string) string {
+	s := "The earlier part of this session gave way to a summary. No person wrote it.\n" + asData(summary)
+	if ask != "" {
+		s += "\nYou are working on this message from a person:\n" + excerpt(ask, maxAskBytes)
+	}
+	return s
 }
 
 func resultText(p *session.ToolCompleted, edited string) string {
@@ -71,14 +90,14 @@ func appendInputs(messages []chat.Message, inputs []input) []chat.Message {
 	var rest []*session.WakeQueued
 	wakes := 0
 	for _, in := range inputs {
-		if in.wake != nil {
+		if in.Wake != nil {
 			if wakes++; wakes > wakesInFull {
-				rest = append(rest, in.wake)
+				rest = append(rest, in.Wake)
 				continue
 			}
-			in.text = wakeText(in.wake)
+			in.Text = wakeText(in.Wake)
 		}
-		messages = append(messages, chat.Message{Role: chat.User, Text: in.text})
+		messages = append(messages, chat.Message{Role: chat.User, Text: in.Text})
 	}
 	if len(rest) > 0 {
 		messages = append(messages, chat.Message{Role: chat.User, Text: wakeList(rest)})

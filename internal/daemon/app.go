@@ -4,14 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"slices"
 	"time"
 
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/approvals"
 	"orchestrator/internal/builds"
-	"orchestrator/internal/chat"
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
@@ -37,7 +35,7 @@ type app struct {
 	set      *aggregate.Set
 	registry *registry.Registry
 	feed     *feed.Hub
-	model    *model.Client
+	model    model.Pool
 	tokens   *tokens.Service
 	engine   *turn.Engine
 	waker    *wakes.Waker
@@ -68,20 +66,20 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 		return nil, err
 	}
 	masker := Masker(cfg, o.Getenv, o.Environ)
-	modelConfig := ModelConfig(cfg, o.Getenv)
-	a := &app{set: aggregate.NewSet(log), feed: new(feed.Hub), model: model.New(modelConfig)}
+	a := &app{set: aggregate.NewSet(log), feed: new(feed.Hub), model: modelPool(cfg, o.Getenv)}
 	a.registry, a.tokens = registry.New(a.set, masker), tokens.New(a.set)
 
 	notes := notes.New(a.set)
 	a.engine = turn.New(a.set, turn.Config{
-		Registry: a.registry, Client: a.model, Model: modelConfig.Model, Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
+		Registry: a.registry, Client: a.model, Model: modelOf(cfg.Model), Fallback: fallbackModel(cfg), Window: a.model.Window,
+		Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
 		Principal: a.tokens.Principal,
 		Notes: func(ctx context.Context, repo string) (session.Notes, error) {
 			n, err := notes.Current(ctx, repo)
 			return session.Notes{Revision: n.Revision, Document: masker.Mask(n.Document), ByAgent: n.Author.Kind == event.Agent}, err
 		},
 		Limits: session.Limits{Steps: cfg.Orchestrator.MaxSteps, WakeTurnsPerHour: cfg.Orchestrator.MaxWakeTurnsPerHour,
-			TokensPerDay: cfg.Orchestrator.MaxTokensPerDay},
+			TokensPerDay: cfg.Orchestrator.MaxTokensPerDay, CostPerDay: cfg.Orchestrator.MaxCostPerDay},
 		ApprovalTimeout: cfg.Orchestrator.ApprovalTimeout.Duration,
 	})
 	a.waker = wakes.New(log, a.engine)
@@ -96,7 +94,8 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
 
 	a.repos = served(ctx, o)
-	for _, wire := range []func(context.Context, Options) error{a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP} {
+	for _, wire := range []func(context.Context, Options) error{a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
+		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention} {
 		if err := wire(ctx, o); err != nil {
 			return nil, err
 		}
@@ -142,10 +141,12 @@ func (a *app) stopTurns(grace time.Duration) {
 
 // stand makes the standing sessions: those of the config, or else one for the checkout that the daemon started in.
 func (a *app) stand(ctx context.Context, o Options) error {
-	globs := o.Config.Orchestrator.Wake
+	standing := func(repo config.Repo) sessions.Standing {
+		return sessions.Standing{Globs: o.Config.Orchestrator.Wake, Split: repo.Split == nil || *repo.Split, Schedules: repo.Schedules}
+	}
 	for _, repo := range o.Config.Repos {
 		if repo.Session != "" {
-			id, err := a.sessions.Stand(ctx, repo.Session, repo.URL, globs)
+			id, err := a.sessions.Stand(ctx, repo.Session, repo.URL, standing(repo))
 			if err != nil {
 				return err
 			}
@@ -156,10 +157,10 @@ func (a *app) stand(ctx context.Context, o Options) error {
 		return nil
 	}
 	repo := a.repos[0]
-	id, err := a.sessions.Stand(ctx, "oncall", repo.URL, globs)
+	id, err := a.sessions.Stand(ctx, "oncall", repo.URL, standing(repo))
 	if err != nil && fault.From(err).Kind == fault.Conflict {
 		// The default data directory may already serve another checkout.
-		id, err = a.sessions.Stand(ctx, "oncall-"+repourl.Key(repo.URL)[:8], repo.URL, globs)
+		id, err = a.sessions.Stand(ctx, "oncall-"+repourl.Key(repo.URL)[:8], repo.URL, standing(repo))
 	}
 	slog.Info("serving this checkout", "repo", repo.URL, "session", id)
 	return err
@@ -194,23 +195,9 @@ func Operations(cfg *config.Config) []*registry.Op { return describe(cfg).regist
 
 // Masker masks the secrets that a daemon with this config and environment knows.
 func Masker(cfg *config.Config, getenv func(string) string, environ []string) *text.Masker {
-	secrets := append(text.SecretsFromEnv(environ), getenv(cfg.Model.APIKeyEnv))
-	for _, name := range slices.Concat(cfg.Orchestrator.SecretsEnv, cfg.StepEnv()) {
+	secrets := text.SecretsFromEnv(environ)
+	for _, name := range slices.Concat(cfg.SecretVariables(), cfg.StepEnv()) {
 		secrets = append(secrets, getenv(name))
 	}
 	return text.NewMasker(secrets...)
-}
-
-// ModelConfig is how a daemon with this config reaches its model.
-func ModelConfig(cfg *config.Config, getenv func(string) string) model.Config {
-	m := cfg.Model
-	endpoint := m.BaseURL
-	if u, err := url.Parse(m.BaseURL); err == nil {
-		endpoint = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-	}
-	return model.Config{
-		Model: chat.Model{Name: m.Name, API: m.API, Endpoint: endpoint,
-			ReasoningEffort: m.ReasoningEffort, Temperature: m.Temperature, MaxOutputTokens: m.MaxOutputTokens},
-		BaseURL: m.BaseURL, APIKey: getenv(m.APIKeyEnv), APIKeyEnv: m.APIKeyEnv, MaxRetries: m.MaxRetries, IdleTimeout: m.IdleTimeout.Duration,
-	}
 }

@@ -42,7 +42,10 @@ type Config struct {
 	// IdleTimeout is the longest silence within an attempt; 0 is two minutes.
 	IdleTimeout time.Duration
 	// RetryBase is the first backoff; 0 is 500 ms.
-	RetryBase time.Duration
+	RetryBase     time.Duration
+	ContextTokens int
+	// Price is nil if it is unknown.
+	Price *Price
 }
 
 // Watcher follows a reply's text. It is called on the goroutine that called Complete.
@@ -127,8 +130,9 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 // If r pins no model, or one at an endpoint that is no longer configured, the
 // configured model takes its place: there is no key for the other endpoint.
 func (c *Client) Complete(ctx context.Context, r Request, w Watcher) (chat.Reply, error) {
+	var substitute *chat.Model
 	if r.Model.Name == "" || c.cfg.Model.Name != "" && r.Model.Endpoint != c.cfg.Model.Endpoint {
-		r.Model = c.cfg.Model
+		r.Model, substitute = c.cfg.Model, &c.cfg.Model
 	}
 	if r.Model.Name == "" {
 		return chat.Reply{}, misconfigured("no model is configured; set [model] name or ORCHESTRATOR_MODEL and restart the daemon")
@@ -144,6 +148,9 @@ func (c *Client) Complete(ctx context.Context, r Request, w Watcher) (chat.Reply
 		out := draft{provider: &c.provider, watcher: w}
 		reply, failure := c.attempt(ctx, d, body, &out)
 		if failure == nil {
+			if reply.Substitute = substitute; r.Model.Name == c.cfg.Model.Name {
+				reply.Usage.Cost = c.cfg.Price.of(reply.Usage)
+			}
 			return reply, nil
 		}
 		if w != nil && len(out.text) > 0 {

@@ -16,6 +16,9 @@ const (
 	Internal            Kind = "internal"
 )
 
+// Passes reports whether a failure of the kind may end with time alone.
+func (k Kind) Passes() bool { return k == ProviderUnavailable || k == Exhausted }
+
 // Retry says how often the same request is worth sending again.
 type Retry int
 

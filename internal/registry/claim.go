@@ -58,6 +58,7 @@ func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
 	}
 	input := digest(canonical)
 	return r.claims.Update(ctx, b.claimID(), func(tx *aggregate.Tx[*claim]) error {
+		c.Intent.FreshKey = tx.State.ID == ""
 		if tx.State.Input == "" {
 			tx.Emit(event.Daemon, &claim{Input: input, ID: cmp.Or(tx.State.ID, ulid.Make().String())})
 			b.claimed = true

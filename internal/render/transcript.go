@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -124,7 +125,7 @@ func (t *Transcript) event(e event.Event) {
 			t.note(Green, "✓ %s", oneLine(p.Tool))
 		}
 	case *session.MessagePosted:
-		t.heading(e.TS, e.Actor.ID)
+		t.heading(e.TS, cmp.Or(p.Schedule, e.Actor.ID))
 		t.Notes.Block(Plain, "> ", p.Text)
 	case *session.WakeQueued:
 		t.heading(e.TS, "wake")
@@ -179,6 +180,13 @@ func (t *Transcript) state(e event.Event) {
 		t.note(Yellow, "Turn cancelled by %s.", e.Actor.ID)
 	case *session.TurnFailed:
 		t.note(Red, "Turn failed (%s): %s", p.Kind, oneLine(p.Error))
+		if !p.RetryAt.IsZero() {
+			t.note(Dim, "It is tried again at %s.", p.RetryAt.Local().Format(time.DateTime))
+		}
+	case *session.Compacted:
+		t.note(Dim, "The history up to event %d gave way to a summary.", p.Through)
+	case *session.Forked:
+		t.note(Dim, "Forked from session %s at event %d.", p.From, p.Seq)
 	case nil:
 		t.note(Dim, "(%s)", oneLine(e.Type))
 	}

@@ -84,7 +84,7 @@ func (s *State) Post(caller access.Principal, repo, text string) (event.Plan, er
 	if repo != "" && repo != s.Repo {
 		return event.Plan{}, fault.Conflicts("session %s is on %s, not %s", s.ID, s.Repo, repo)
 	}
-	if len(s.unread) >= maxUnread && s.messageWaiting() || s.unreadBytes+len(text) > maxUnreadBytes {
+	if len(s.Unread) >= maxUnread && s.messageWaiting() || s.UnreadBytes+len(text) > maxUnreadBytes {
 		return event.Plan{}, fault.Overloaded("session %s has reached its limit of unread input (%d items or %s); let it catch up",
 			s.ID, maxUnread, fault.Bytes(maxUnreadBytes))
 	}
@@ -105,10 +105,10 @@ func (s *State) Cancel(w World) event.Plan {
 	summary := "Cancel the turn of session " + s.ID + "."
 	switch t := s.Turn; {
 	case t != nil:
-		return plan(summary, append(t.closeCalls("the turn was cancelled"), &TurnCancelled{Turn: t.Turn, Usage: t.Usage, Through: t.read})...)
-	case len(s.unread) > 0: // due, and still waiting for a worker
-		events, _ := s.Next(w)
-		return plan(summary, events[0], &TurnCancelled{Turn: events[0].(*TurnStarted).Turn, Through: s.Seq})
+		return plan(summary, append(t.closeCalls("the turn was cancelled"), &TurnCancelled{Turn: t.Turn, Usage: t.Usage, Through: t.Read})...)
+	case len(s.Unread) > 0 || !s.Outage.RetryAt.IsZero(): // still waiting for a worker, or for its retry
+		start := s.started(s.trigger(), w)
+		return plan(summary, start, &TurnCancelled{Turn: start.Turn, Through: s.Seq})
 	}
 	return plan("Session " + s.ID + " has no turn to cancel.")
 }
@@ -131,15 +131,15 @@ func (s *State) Resume(w World) (event.Plan, error) {
 		return event.Plan{}, fault.Refused("session %s is %s, with no budget stop or failure to go on from", s.ID, s.Status())
 	case t.Suspended.Cause == Approval:
 		return event.Plan{}, fault.Refused("session %s is waiting for approval %s; approve or deny it", s.ID, t.Calls[0].Approval.ID)
-	case w.OverDailyLimit():
-		return event.Plan{}, fault.Refused("%s (%d) is used up until midnight UTC; raise it and restart the daemon to go on sooner", TokenLimit, w.Limits.TokensPerDay)
+	case w.dailyLimit() != "":
+		return event.Plan{}, fault.Refused("%s is used up until midnight UTC; raise it and restart the daemon to go on sooner", w.dailyLimit())
 	}
 	return plan("Continue the turn of session "+s.ID+" past "+string(t.Suspended.Limit)+".", &TurnResumed{Turn: t.Turn, Cause: Budget}), nil
 }
 
 // Answerable returns the call that an approval holds, or why it can no longer be answered.
 func (s *State) Answerable(id string, now time.Time) (Call, error) {
-	first, answered := s.answers[id]
+	first, answered := s.Answers[id]
 	if c := s.Held(id); c != nil && now.Before(c.Approval.ExpiresAt) {
 		return *c, nil
 	} else if c != nil { // its timer is about to say so

@@ -19,8 +19,11 @@ import (
 var Catalog = event.Closed(
 	event.Define[Created]("The session began.", event.Human, event.System),
 	event.Define[WakeSet]("The globs that wake the session were replaced.", event.Human, event.System),
+	event.Define[Forked]("The session took another's history, up to one of its events.", event.Human),
+	event.Define[SplitSet]("The session now does, or does not, hand each cause of failure to a child.", event.System),
+	event.Define[SchedulesSet]("The session's scheduled messages were replaced.", event.Human, event.System),
 	event.Define[Archived]("The session became read-only.", event.Human, event.System),
-	event.Define[MessagePosted]("Someone sent a message.", event.Human),
+	event.Define[MessagePosted]("Someone sent a message, or a schedule did.", event.Human, event.System),
 	event.Define[WakeQueued]("An attention event matched the session's globs.", event.System),
 	event.Define[TurnStarted]("A turn began, and pinned what its requests are made from.", event.System),
 	event.Define[StepCompleted]("The model answered one request.", event.Agent),
@@ -28,6 +31,7 @@ var Catalog = event.Closed(
 	event.Define[ToolCompleted]("A call has its one result.", event.Agent, event.System),
 	event.Define[ApprovalRequested]("A rule held a call for a person.", event.Agent),
 	event.Define[ApprovalAnswered]("A held call was decided, by a person or by its timer.", event.Human, event.System),
+	event.Define[Compacted]("The history up to `through` gave way to a summary.", event.System),
 	event.Define[TurnSuspended]("The turn is waiting, and costs nothing meanwhile.", event.System),
 	event.Define[TurnResumed]("A worker took the turn up again; any earlier worker is shut out.", event.Human, event.System),
 	event.Define[TurnCompleted]("The model gave its answer.", event.System),
@@ -41,6 +45,46 @@ type Created struct {
 	Title    string       `json:"title,omitzero"`
 	Operator string       `json:"operator"`
 	Access   access.Level `json:"access"`
+	// Split hands each cause of failure to a child session.
+	Split bool `json:"split,omitzero"`
+	// A child has its parent, its cause, and the commit that failed.
+	Parent string `json:"parent,omitzero"`
+	Cause  string `json:"cause,omitzero"`
+	Commit string `json:"commit,omitzero"`
+}
+
+// Forked holds the messages themselves, so that it outlives the session that they came from.
+type Forked struct {
+	From     string         `json:"from"`
+	Seq      int64          `json:"seq"`
+	Messages []chat.Message `json:"messages"`
+}
+
+// SplitSet changes Created.Split.
+type SplitSet struct {
+	Split bool `json:"split"`
+}
+
+// SchedulesSet replaces the schedules.
+type SchedulesSet struct {
+	Schedules []Schedule `json:"schedules"`
+}
+
+// Compacted replaces the history up to an event with a summary.
+type Compacted struct {
+	Through int64  `json:"through"`
+	Summary string `json:"summary"`
+	Turn    string `json:"turn"`
+	Charge
+	Usage chat.Usage `json:"usage"`
+	// Error is why the model gave no summary, in which case Summary is an excerpt.
+	Error string `json:"error,omitzero"`
+}
+
+// Charge says what a model call is accounted to.
+type Charge struct {
+	Model string `json:"model,omitzero"`
+	Build string `json:"build,omitzero"`
 }
 
 // WakeSet replaces the globs. They apply to events stored after position Since.
@@ -52,9 +96,10 @@ type WakeSet struct {
 // Archived ends a session's log.
 type Archived struct{}
 
-// MessagePosted is input from a person.
+// MessagePosted is input from a person, now or through the schedule that it names.
 type MessagePosted struct {
-	Text string `json:"text"`
+	Text     string `json:"text"`
+	Schedule string `json:"schedule,omitzero"`
 }
 
 // WakeQueued is input from a build or a repository.
@@ -80,6 +125,8 @@ const (
 // Trigger is why a turn started.
 type Trigger struct {
 	Kind TriggerKind `json:"kind"`
+	// Build is the one that the turn is about, as far as is known.
+	Build string `json:"build,omitzero"`
 }
 
 // TurnStarted opens a turn.
@@ -116,6 +163,9 @@ type StepCompleted struct {
 	Through   int64      `json:"through"`
 	Echo      *chat.Echo `json:"echo,omitzero"`
 	Truncated bool       `json:"truncated,omitzero"`
+	Charge
+	// Substitute is the model that answered, if it is not the one that the turn pinned.
+	Substitute *chat.Model `json:"substitute,omitzero"`
 }
 
 // ToolStarted is stored before the call runs.
@@ -184,6 +234,7 @@ type Limit string
 const (
 	StepLimit  Limit = "max_steps"
 	TokenLimit Limit = "max_tokens_per_day"
+	CostLimit  Limit = "max_cost_per_day"
 	WakeLimit  Limit = "max_wake_turns_per_hour"
 )
 
@@ -228,10 +279,18 @@ type TurnFailed struct {
 	Error   string        `json:"error"`
 	Usage   Usage         `json:"usage"`
 	Through int64         `json:"through"`
+	// Charge is set if it was a model call that failed.
+	Charge
+	// RetryAt is when the session will try again by itself, if it will.
+	RetryAt time.Time `json:"retryAt,omitzero"`
 }
 
 func (*Created) EventType() string           { return "session.created" }
 func (*WakeSet) EventType() string           { return "session.wake-set" }
+func (*Forked) EventType() string            { return "session.forked" }
+func (*SplitSet) EventType() string          { return "session.split-set" }
+func (*SchedulesSet) EventType() string      { return "session.schedules-set" }
+func (*Compacted) EventType() string         { return "conversation.compacted" }
 func (*Archived) EventType() string          { return "session.archived" }
 func (*MessagePosted) EventType() string     { return "message.posted" }
 func (*WakeQueued) EventType() string        { return "wake.queued" }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,27 +14,38 @@ import (
 	"orchestrator/internal/modelerr"
 )
 
-// Limits are the budgets. Zero turns off either of the last two.
+// Limits are the budgets. Zero turns off any but the first.
 type Limits struct {
 	Steps            int
 	WakeTurnsPerHour int
 	TokensPerDay     int64
+	CostPerDay       float64
 }
 
 // World is what a decision needs from outside the session.
 type World struct {
 	Now    time.Time
 	Limits Limits
-	// Spent is the tokens of all sessions.
+	// Spent is that of all sessions.
 	Spent Spend
 	// Pin is called if a turn starts.
 	Pin func(*State) Pin
 }
 
-// OverDailyLimit reports whether today's tokens are used up.
-func (w World) OverDailyLimit() bool {
-	return w.Limits.TokensPerDay > 0 && w.Spent.Day == Day(w.Now) && w.Spent.Tokens >= w.Limits.TokensPerDay
+// dailyLimit returns the daily budget that is used up, if one is.
+func (w World) dailyLimit() Limit {
+	switch {
+	case w.Spent.Day != Day(w.Now):
+	case w.Limits.TokensPerDay > 0 && w.Spent.Tokens >= w.Limits.TokensPerDay:
+		return TokenLimit
+	case w.Limits.CostPerDay > 0 && w.Spent.Cost >= w.Limits.CostPerDay:
+		return CostLimit
+	}
+	return ""
 }
+
+// Daily reports whether the limit is one that all sessions share, and that midnight lifts.
+func (l Limit) Daily() bool { return l == TokenLimit || l == CostLimit }
 
 // Work is I/O that a turn needs before it can go on.
 type Work int
@@ -53,13 +65,15 @@ const (
 // them and ask again; after that, the work is what is due.
 func (s *State) Next(w World) ([]event.Payload, Work) {
 	t := s.Turn
-	switch {
-	case s.Archived, t == nil && len(s.unread) == 0:
+	switch due := s.dueMessages(w.Now); {
+	case s.Archived:
 		return nil, Rest
-	case t == nil && s.messageWaiting():
-		return one(s.started(ByMessage, w)), Rest
+	case due != nil:
+		return due, Rest
+	case t == nil && (len(s.Unread) > 0 || s.Outage.due(w.Now)):
+		return one(s.started(s.trigger(), w)), Rest
 	case t == nil:
-		return one(s.started(ByWake, w)), Rest
+		return nil, Rest
 	}
 	if expired := s.expired(w.Now); expired != nil {
 		return expired, Rest
@@ -71,8 +85,10 @@ func (s *State) Next(w World) ([]event.Payload, Work) {
 		return nil, Rest
 	case len(t.Calls) > 0:
 		return t.nextCall()
-	case t.answered:
+	case t.Answered:
 		return one(&TurnCompleted{Turn: t.Turn, Usage: t.Usage}), Rest
+	case t.Stuck != "":
+		return s.Fail(modelerr.Internal, fmt.Sprintf("the model made the same failing call to %s %d times; post a message to steer it", t.Stuck, maxRepeats), t.Read), Rest
 	}
 	if stop := s.overBudget(w); stop != nil {
 		return one(stop), Rest
@@ -82,8 +98,23 @@ func (s *State) Next(w World) ([]event.Payload, Work) {
 
 func one(p event.Payload) []event.Payload { return []event.Payload{p} }
 
+// trigger is what the next turn would start for.
+func (s *State) trigger() TriggerKind {
+	switch {
+	case len(s.Unread) == 0:
+		return ByRetry
+	case slices.ContainsFunc(s.Unread, func(in Input) bool { return !in.Wake }):
+		return ByMessage
+	}
+	return ByWake
+}
+
 func (s *State) started(kind TriggerKind, w World) *TurnStarted {
-	return &TurnStarted{Turn: "t" + strconv.Itoa(s.turns+1), Trigger: Trigger{kind}, Pin: w.Pin(s)}
+	trigger := Trigger{Kind: kind}
+	if kind != ByMessage || s.Parent != "" {
+		trigger.Build = s.Build
+	}
+	return &TurnStarted{Turn: "t" + strconv.Itoa(s.Turns+1), Trigger: trigger, Pin: w.Pin(s)}
 }
 
 func (s *State) expired(now time.Time) (events []event.Payload) {
@@ -97,7 +128,7 @@ func (s *State) expired(now time.Time) (events []event.Payload) {
 
 func (s *State) canResume(w World) bool {
 	stop := s.Turn.Suspended
-	return s.lifted() || stop.Limit == TokenLimit && !w.OverDailyLimit() || stop.Limit == WakeLimit && !w.Now.Before(stop.Until)
+	return s.lifted() || stop.Limit.Daily() && w.dailyLimit() == "" || stop.Limit == WakeLimit && !w.Now.Before(stop.Until)
 }
 
 // lifted reports that the log already has what a suspended turn was waiting for.
@@ -107,7 +138,7 @@ func (s *State) lifted() bool {
 	switch t := s.Turn; t.Suspended.Limit {
 	case StepLimit, WakeLimit:
 		return s.messageWaiting()
-	case TokenLimit:
+	case TokenLimit, CostLimit:
 		return false
 	default:
 		return len(t.Calls) == 0 || !t.Calls[0].Pending()
@@ -120,12 +151,12 @@ func (s *State) overBudget(w World) *TurnSuspended {
 		return &TurnSuspended{Turn: t.Turn, Cause: Budget, Limit: limit, Until: until}
 	}
 	switch most := w.Limits.WakeTurnsPerHour; {
-	case t.steps >= max(w.Limits.Steps, 1):
+	case t.Steps >= max(w.Limits.Steps, 1):
 		return stop(StepLimit, time.Time{})
-	case !t.admitted && most > 0 && len(s.wakeTurns) > most:
-		return stop(WakeLimit, s.wakeTurns[len(s.wakeTurns)-1-most].Add(time.Hour))
-	case w.OverDailyLimit():
-		return stop(TokenLimit, time.Unix((Day(w.Now)+1)*86400, 0).UTC())
+	case !t.Admitted && most > 0 && len(s.WakeTurns) > most:
+		return stop(WakeLimit, s.WakeTurns[len(s.WakeTurns)-1-most].Add(time.Hour))
+	case w.dailyLimit() != "":
+		return stop(w.dailyLimit(), time.Unix((Day(w.Now)+1)*86400, 0).UTC())
 	}
 	return nil
 }
@@ -173,9 +204,9 @@ const (
 // the turn keeps losing them.
 func (s *State) TakeOver(cause Cause) []event.Payload {
 	switch t := s.Turn; {
-	case cause == Crash && t.crashes+1 >= maxCrashes:
+	case cause == Crash && t.Crashes+1 >= maxCrashes:
 		return s.Fail(modelerr.Internal, fmt.Sprintf("the turn crashed its worker %d times; the daemon's log has the cause", maxCrashes), s.Seq)
-	case t.restarts >= maxRestarts:
+	case t.Restarts >= maxRestarts:
 		return s.Fail(modelerr.Internal, fmt.Sprintf("the turn was interrupted %d times without making progress", maxRestarts), s.Seq)
 	}
 	return one(&TurnResumed{Turn: s.Turn.Turn, Cause: cause})
@@ -184,7 +215,7 @@ func (s *State) TakeOver(cause Cause) []event.Payload {
 // Fail ends the turn, which had read its input through the given seq.
 func (s *State) Fail(kind modelerr.Kind, message string, through int64) []event.Payload {
 	t := s.Turn
-	return append(t.closeCalls("the turn failed"), &TurnFailed{Turn: t.Turn, Kind: kind, Error: message, Usage: t.Usage, Through: max(through, t.read)})
+	return append(t.closeCalls("the turn failed"), &TurnFailed{Turn: t.Turn, Kind: kind, Error: message, Usage: t.Usage, Through: max(through, t.Read)})
 }
 
 // closeCalls gives each open call its one result, and leaves no approval to answer.
@@ -215,7 +246,7 @@ func (s *State) Writer(p event.Payload, cause event.Actor) event.Actor {
 			return event.Daemon
 		}
 		return s.Agent()
-	case *TurnStarted, *TurnSuspended, *TurnCompleted, *TurnFailed:
+	case *TurnStarted, *TurnSuspended, *TurnCompleted, *TurnFailed, *Compacted:
 		return event.Daemon
 	case *ApprovalAnswered:
 		if p.Decision == Expired {

@@ -28,7 +28,7 @@ func (s *State) Status() Status {
 		return StatusArchived
 	case s.Turn != nil && s.Turn.Suspended != nil && !s.lifted():
 		return Suspended
-	case s.Turn != nil || len(s.unread) > 0:
+	case s.Turn != nil || len(s.Unread) > 0:
 		return Running
 	}
 	return Idle
@@ -36,8 +36,8 @@ func (s *State) Status() Status {
 
 // RestAfter returns the first seq, from the given one on, at which the session was not running.
 func (s *State) RestAfter(seq int64) (int64, bool) {
-	if i, _ := slices.BinarySearch(s.rests, seq); i < len(s.rests) {
-		return s.rests[i], true
+	if i, _ := slices.BinarySearch(s.Rests, seq); i < len(s.Rests) {
+		return s.Rests[i], true
 	}
 	return 0, false
 }
@@ -48,6 +48,8 @@ type Summary struct {
 	Repo      string   `json:"repo"`
 	Operator  string   `json:"operator"`
 	Title     string   `json:"title,omitzero"`
+	Parent    string   `json:"parent,omitzero"`
+	Split     bool     `json:"split,omitzero"`
 	Status    Status   `json:"status"`
 	Seq       int64    `json:"seq"`
 	Created   int64    `json:"created"`
@@ -61,11 +63,12 @@ type Summary struct {
 
 // Summary is stored with each commit.
 func (s *State) Summary() Summary {
-	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Status: s.Status(), Seq: s.Seq,
-		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.spend, Usage: s.Usage}
-	if !s.Archived {
-		m.Globs = s.Globs
+	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Parent: s.Parent, Split: s.Split, Status: s.Status(), Seq: s.Seq,
+		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.Spend, Usage: s.Usage}
+	if s.Archived {
+		return m
 	}
+	m.Globs = s.Globs
 	due := func(t time.Time) {
 		if ms := t.UnixMilli(); !t.IsZero() && (m.Due == 0 || ms < m.Due) {
 			m.Due = ms
@@ -77,6 +80,14 @@ func (s *State) Summary() Summary {
 	}
 	if m.Status == Suspended {
 		due(s.Turn.Suspended.Until)
+	}
+	if s.Turn == nil {
+		due(s.Outage.RetryAt)
+	}
+	for _, each := range s.Schedules {
+		if s.armed(each) {
+			due(each.Next)
+		}
 	}
 	return m
 }
@@ -123,6 +134,9 @@ type View struct {
 	Title     string       `json:"title"`
 	Operator  string       `json:"operator"`
 	Parent    *string      `json:"parent"`
+	Cause     string       `json:"cause,omitzero"`
+	Split     bool         `json:"split"`
+	Schedules []Scheduled  `json:"schedules,omitempty"`
 	Access    access.Level `json:"access"`
 	Wake      []string     `json:"wake"`
 	Seq       int64        `json:"seq"`
@@ -134,6 +148,11 @@ type View struct {
 
 // View shares nothing that Apply will change.
 func (s *State) View() View {
-	return View{ID: s.ID, Repo: s.Repo, Title: s.Title, Operator: s.Operator, Access: s.Access, Wake: s.Globs,
+	var parent *string
+	if s.Parent != "" {
+		parent = new(s.Parent)
+	}
+	return View{Parent: parent, Cause: s.Cause, Split: s.Split, Schedules: slices.Clone(s.Schedules),
+		ID: s.ID, Repo: s.Repo, Title: s.Title, Operator: s.Operator, Access: s.Access, Wake: s.Globs,
 		Seq: s.Seq, CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt, Usage: s.Usage, Progress: s.Progress()}
 }

@@ -16,7 +16,6 @@ import (
 	"orchestrator/internal/fault"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/session"
-	"orchestrator/internal/turn"
 )
 
 func (s *Service) get(ctx context.Context, c *registry.Call, in *waitInput) (session.View, error) {
@@ -37,8 +36,7 @@ type Events struct {
 }
 
 func (s *Service) events(ctx context.Context, c *registry.Call, in *eventsInput) (Events, error) {
-	_, err := aggregate.View(ctx, s.store, in.Session, func(st *turn.State) (aggregate.None, error) { return aggregate.None{}, st.Readable(c.Caller) })
-	if err != nil {
+	if _, err := s.readable(ctx, c, in.Session); err != nil {
 		return Events{}, err
 	}
 	c.Committed()
@@ -53,6 +51,7 @@ type listInput struct {
 	registry.OptionalRepo
 	Status string `json:"status,omitzero" jsonschema:"enum=idle,enum=running,enum=suspended,enum=archived" jsonschema_description:"Only sessions with this status."`
 	Prefix string `json:"prefix,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only sessions whose id starts with this."`
+	Parent string `json:"parent,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only the children of this session."`
 	registry.Page
 }
 
@@ -62,6 +61,7 @@ type Entry struct {
 	Repo     string         `json:"repo"`
 	Title    string         `json:"title"`
 	Operator string         `json:"operator"`
+	Parent   string         `json:"parent,omitzero"`
 	Status   session.Status `json:"status"`
 	Seq      int64          `json:"seq"`
 	Wake     []string       `json:"wake"`
@@ -105,7 +105,7 @@ func (s *Service) list(ctx context.Context, c *registry.Call, in *listInput) (ou
 	for id, h := range s.store.Heads {
 		m, at := &h.Summary, place{h.Summary.Created, id}
 		if (in.Repo == "" || in.Repo == m.Repo) && (in.Status == "" || in.Status == string(m.Status)) &&
-			strings.HasPrefix(id, in.Prefix) && c.Caller.Sees(m.Repo) && at.compare(after) > 0 {
+			(in.Parent == "" || in.Parent == m.Parent) && strings.HasPrefix(id, in.Prefix) && c.Caller.Sees(m.Repo) && at.compare(after) > 0 {
 			page.add(at)
 		}
 	}
@@ -117,7 +117,7 @@ func (s *Service) list(ctx context.Context, c *registry.Call, in *listInput) (ou
 		if len(m.Approvals) > 0 {
 			waiting = append(waiting, at.id)
 		}
-		out.Sessions = append(out.Sessions, Entry{at.id, m.Repo, m.Title, m.Operator, m.Status, m.Seq, m.Globs, m.Usage, nil,
+		out.Sessions = append(out.Sessions, Entry{at.id, m.Repo, m.Title, m.Operator, m.Parent, m.Status, m.Seq, m.Globs, m.Usage, nil,
 			time.UnixMilli(m.Created).UTC(), time.UnixMilli(m.Updated).UTC()})
 		if more {
 			out.Cursor = fmt.Sprintf("%d.%s", at.created, at.id)

@@ -36,7 +36,7 @@ func New(engine *turn.Engine, waker *wakes.Waker) *Service {
 
 // Ops returns the operations. None is a tool, so no model can reach them.
 func (s *Service) Ops() []*registry.Op {
-	const view = "The session: `{id, repo, title, operator, access, wake, status, seq, text, pendingApprovals, lastFailure, suspension, usage}`"
+	const view = "The session: `{id, repo, title, operator, parent, access, wake, split, schedules, status, seq, text, pendingApprovals, lastFailure, suspension, usage}`"
 	read := func(name, description, returns string) registry.Spec {
 		return registry.Spec{Name: name, Description: description, Returns: returns, Level: access.Viewer, Hints: registry.Read}
 	}
@@ -55,6 +55,9 @@ func (s *Service) Ops() []*registry.Op {
 		registry.Define(read("sessions.list", "Lists sessions, newest first.", "`{sessions, cursor}`"), s.list),
 		registry.Define(waits(read("sessions.events", "Reads a session's log after a cursor.", "`{events, cursor}`")), s.events),
 		registry.Define(write("sessions.wake", "Replaces the globs of the events that wake a session, from now on.", view, registry.Hints{Idempotent: true}), s.wake),
+		registry.Define(write("sessions.schedule", "Replaces the messages that are posted to a session at set times.", view, registry.Hints{Idempotent: true}), s.schedule),
+		registry.Define(read("sessions.request", "Rebuilds, byte for byte, the model request that produced a step.", "`{body}`, a string"), s.request),
+		registry.Define(write("sessions.fork", "Starts an idle session, owned by the caller, with another's history up to an event.", view, registry.Hints{}), s.fork),
 		registry.Define(write("sessions.cancel", "Stops a session's turn and closes its approvals.", view, registry.Hints{Destructive: true}), s.cancel),
 		registry.Define(write("sessions.resume", "Continues a session after a budget stop or a failure.", view, registry.Hints{}), s.resume),
 		registry.Define(write("sessions.archive", "Cancels any turn and makes a session read-only.", view, registry.Hints{Destructive: true, Idempotent: true}), s.archive),
@@ -100,10 +103,17 @@ func (s *Service) settled(ctx context.Context, c *registry.Call, id string, seq 
 	return aggregate.View(ctx, s.store, id, read)
 }
 
+// Standing is what the config says of a standing session.
+type Standing struct {
+	Globs     []string
+	Split     bool
+	Schedules []session.Schedule
+}
+
 // Stand makes sure of a session that belongs to the daemon, and returns its id:
-// an archived one is succeeded by NAME-2, NAME-3 and so on. Globs that an operator
+// an archived one is succeeded by NAME-2, NAME-3 and so on. Globs and schedules that an operator
 // has set since are kept until the config's change.
-func (s *Service) Stand(ctx context.Context, name, repo string, globs []string) (string, error) {
+func (s *Service) Stand(ctx context.Context, name, repo string, want Standing) (string, error) {
 	since, err := s.waker.CatchUp(ctx)
 	if err != nil {
 		return "", err
@@ -118,17 +128,25 @@ func (s *Service) Stand(ctx context.Context, name, repo string, globs []string) 
 	_, err = turn.Run(ctx, s.engine, turn.Command[aggregate.None]{
 		Session: id, Intent: aggregate.Intent{Actor: event.Daemon},
 		Decide: func(tx *turn.Tx) (event.Plan, error) {
-			switch st := tx.State; {
+			var plan event.Plan
+			st := tx.State
+			switch {
 			case !st.Exists():
-				return st.Create(session.Created{Repo: repo, Title: "On call", Operator: access.Service, Access: access.Operator}, globs, since)
+				plan.Events = append(plan.Events, &session.Created{Repo: repo, Title: "On call", Operator: access.Service, Access: access.Operator, Split: want.Split})
 			case st.Repo != repo:
 				return event.Plan{}, fault.Conflicts("session %s is already on %s; give %s another session name, or use another data directory", id, st.Repo, repo)
 			case st.Operator != access.Service:
 				return event.Plan{}, fault.Conflicts("session %s belongs to %s; give %s another session name", id, st.Operator, repo)
-			case !slices.Equal(st.StandingGlobs, globs):
-				return event.Plan{Events: []event.Payload{&session.WakeSet{Globs: globs, Since: since}}}, nil
+			case st.Split != want.Split:
+				plan.Events = append(plan.Events, &session.SplitSet{Split: want.Split})
 			}
-			return event.Plan{}, nil
+			if !slices.Equal(st.StandingGlobs, want.Globs) {
+				plan.Events = append(plan.Events, &session.WakeSet{Globs: want.Globs, Since: since})
+			}
+			if !slices.Equal(st.StandingSchedules, want.Schedules) {
+				plan.Events = append(plan.Events, &session.SchedulesSet{Schedules: want.Schedules})
+			}
+			return plan, nil
 		},
 		Result: func(*turn.State) aggregate.None { return aggregate.None{} },
 	})

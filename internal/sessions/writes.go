@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 	"unicode"
 
 	"orchestrator/internal/access"
@@ -22,6 +23,7 @@ type createInput struct {
 	Title  string   `json:"title,omitzero" jsonschema:"maxLength=200" jsonschema_description:"A name for people."`
 	Wake   []string `json:"wake,omitzero" jsonschema:"maxItems=100" jsonschema_description:"Globs of the event types that wake it: * matches any run of characters, and ? one."`
 	Access string   `json:"access,omitzero" jsonschema:"enum=viewer,enum=operator,enum=admin,default=operator" jsonschema_description:"The most that its calls may do."`
+	Split  bool     `json:"split,omitzero" jsonschema_description:"Hand each cause of failure that would wake it to a child session."`
 }
 
 func (in *createInput) Canonicalise() error { return checkGlobs("wake", in.Wake) }
@@ -44,7 +46,7 @@ func (s *Service) create(ctx context.Context, c *registry.Call, in *createInput)
 	return turn.Run(ctx, s.engine, turn.Command[session.View]{
 		Session: cmp.Or(in.ID, c.NewID()), Intent: c.Intent, Result: view,
 		Decide: func(tx *turn.Tx) (event.Plan, error) {
-			return tx.State.Create(session.Created{Repo: in.Repo.Repo, Title: in.Title, Operator: c.Caller.Name, Access: level}, in.Wake, s.waker.Latest())
+			return tx.State.Create(session.Created{Repo: in.Repo.Repo, Title: in.Title, Operator: c.Caller.Name, Access: level, Split: in.Split}, in.Wake, s.waker.Latest())
 		},
 	})
 }
@@ -109,6 +111,24 @@ func (s *Service) wake(ctx context.Context, c *registry.Call, in *wakeInput) (se
 		Decide: func(tx *turn.Tx) (event.Plan, error) {
 			return tx.State.SetGlobs(in.Globs, since), tx.State.Writable(c.Caller)
 		},
+	})
+}
+
+type scheduleInput struct {
+	Target
+	Schedules []session.Schedule `json:"schedules" jsonschema:"required,maxItems=20" jsonschema_description:"Each is {name, cron, timeZone, text}. An empty list removes them all."`
+}
+
+func (in *scheduleInput) Canonicalise() error {
+	if i, err := session.CheckSchedules(in.Schedules, time.Now()); err != nil {
+		return fault.Invalid("schedules.%d: %v", i, err)
+	}
+	return nil
+}
+
+func (s *Service) schedule(ctx context.Context, c *registry.Call, in *scheduleInput) (session.View, error) {
+	return s.steer(ctx, c, &waitInput{Target: in.Target}, false, func(st *turn.State, _ session.World) (event.Plan, error) {
+		return st.SetSchedules(in.Schedules), st.Writable(c.Caller)
 	})
 }
 

@@ -27,18 +27,34 @@ import (
 // State is all that is folded from a session's log.
 type State struct {
 	session.State
-	talk    conversation.Conversation
-	encoded model.Cache
+	Talk    conversation.Conversation
+	encoded *model.Cache
 }
+
+// checkpoints make loading a session cost its live context, and not its lifetime.
+var checkpoints = aggregate.Checkpoints{Version: 1, After: func(e event.Event) bool {
+	_, ok := e.Payload.(*session.Compacted)
+	return ok
+}}
 
 // Apply implements aggregate.State.
 func (s *State) Apply(e event.Event) {
 	s.State.Apply(e)
-	s.talk.Apply(e)
+	s.Talk.Apply(e)
+	if checkpoints.After(e) {
+		s.encoded = new(model.Cache)
+	}
+}
+
+// request is the next step's, less the skill and the tools that the turn pinned.
+func (s *State) request() model.Request {
+	r := model.Request{Model: s.Turn.Model, Context: s.Talk.Context(), Cache: s.encoded}
+	r.History, r.Tail = s.Talk.Messages()
+	return r
 }
 
 // Size implements aggregate.State.
-func (s *State) Size() int { return s.State.Size() + s.talk.Size() + s.encoded.Size() }
+func (s *State) Size() int { return s.State.Size() + s.Talk.Size() + s.encoded.Size() }
 
 // Store holds the sessions.
 type Store = aggregate.Store[*State, session.Summary]
@@ -59,9 +75,13 @@ type Config struct {
 	Registry *registry.Registry
 	Client   Completer
 	Model    chat.Model
-	Skill    string
-	Masker   *text.Masker
-	Feed     *feed.Hub
+	// Fallback, if set, takes turns with Model in retries after an outage.
+	Fallback *chat.Model
+	// Window is the size of a model's context, in tokens.
+	Window func(chat.Model) int
+	Skill  string
+	Masker *text.Masker
+	Feed   *feed.Hub
 	// Principal returns an operator's present access.
 	Principal func(name string) access.Principal
 	// Notes returns a repository's present notes.
@@ -103,8 +123,8 @@ func New(set *aggregate.Set, c Config) *Engine {
 		workers: map[string]*worker{}, queued: map[string]bool{}, timers: map[string]timer{}, troubles: map[string]trouble{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.Store = aggregate.New[*State, session.Summary](set, aggregate.Kind[*State]{
-		Name: "session", Catalog: session.Catalog, Indexed: true, CacheBytes: 64 << 20,
-		New: func(id string) *State { return &State{State: session.State{ID: id}} },
+		Name: "session", Catalog: session.Catalog, Indexed: true, CacheBytes: 64 << 20, Checkpoints: checkpoints,
+		New: func(id string) *State { return &State{State: session.State{ID: id}, encoded: new(model.Cache)} },
 	})
 	e.Store.Observe(e.observe)
 	return e
@@ -144,16 +164,23 @@ func (e *Engine) observe(c Commit) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.loaded && c.Events == nil {
-		e.spent.Add(c.Summary.Spend.Day, c.Summary.Spend.Tokens)
+		e.spent.Add(c.Summary.Spend)
 	}
 	for _, ev := range c.Events {
-		if step, ok := ev.Payload.(*session.StepCompleted); ok {
-			e.spent.Add(session.Day(ev.TS), step.Usage.InputTokens+step.Usage.OutputTokens)
+		if used, ok := session.Used(ev.Payload); ok {
+			e.spent.Add(session.SpendOf(used, ev.TS))
 		}
 	}
 	if w := e.workers[c.ID]; w == nil || w.leaving {
 		e.schedule(c.ID, c.Summary)
 	}
+}
+
+// Spend counts a model call that was made outside any session against the daily budgets.
+func (e *Engine) Spend(more session.Spend) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spent.Add(more)
 }
 
 // World is what the session's decisions need to know at the time of tx.

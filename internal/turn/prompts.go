@@ -88,6 +88,9 @@ func loadOnce[T any](ctx context.Context, log *eventlog.Log, cache *sync.Map, b 
 // pin is what a turn of the session starts with.
 func (e *Engine) pin(ctx context.Context, s *session.State) session.Pin {
 	pin := session.Pin{Model: e.Model, Skill: e.prompts.skill, Tools: e.prompts.allTools}
+	if e.Fallback != nil && s.Outage.OnFallback() {
+		pin.Model = *e.Fallback
+	}
 	caller := e.caller(s.Operator, s.Access)
 	if !caller.Level.Covers(access.Operator) {
 		pin.Tools = e.prompts.readTools

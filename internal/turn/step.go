@@ -1,10 +1,12 @@
 package turn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,6 +26,9 @@ const maxModelText = 256 << 10
 // step calls the model. The reply's leading reads run before it is stored, so
 // that they share its commit.
 func (w *worker) step() (outcome, error) {
+	if w.overflowed != nil { // and there is nothing left to compact
+		return w.fail(*w.overflowed), nil
+	}
 	if err := w.e.prompts.fill(w.ctx, &w.request, w.pin); err != nil {
 		return nil, err
 	}
@@ -35,10 +40,13 @@ func (w *worker) step() (outcome, error) {
 		if !ok || w.interrupted() {
 			return nil, err
 		}
-		message := w.e.Masker.Scrub(failure.Message)
-		slog.Warn("a turn failed", "session", w.id, "kind", failure.Kind, "error", message)
-		return func(s *session.State) []event.Payload { return s.Fail(failure.Kind, message, w.through) }, nil
+		if failure.Overflow && w.overflows < maxOverflows {
+			w.overflows, w.overflowed = w.overflows+1, failure
+			return record(), nil
+		}
+		return w.fail(*failure), nil
 	}
+	w.overflows = 0
 	live.send(feed.Delta, live.stream.Flush())
 
 	step := w.stepOf(reply)
@@ -51,11 +59,23 @@ func (w *worker) step() (outcome, error) {
 	return record(append([]event.Payload{step}, followers...)...), nil
 }
 
+func (w *worker) fail(failure modelerr.Error) outcome {
+	w.overflows, w.overflowed, failure.Message = 0, nil, w.e.Masker.Scrub(failure.Message)
+	slog.Warn("a turn failed", "session", w.id, "kind", failure.Kind, "error", failure.Message)
+	return func(s *session.State) []event.Payload {
+		return s.FailModel(failure, w.charge(chat.Reply{}), w.through, time.Now())
+	}
+}
+
+func (w *worker) charge(reply chat.Reply) session.Charge {
+	return session.Charge{Model: cmp.Or(reply.Substitute, &w.pin.Model).Name, Build: w.build}
+}
+
 // stepOf makes a reply fit to store: clean, masked, bounded, and with our own keys.
 func (w *worker) stepOf(reply chat.Reply) *session.StepCompleted {
 	mask := w.e.Masker
 	step := &session.StepCompleted{Turn: w.turn, Text: mask.Scrub(reply.Text), Calls: reply.Calls,
-		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated}
+		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated, Charge: w.charge(reply), Substitute: reply.Substitute}
 	if len(step.Text) > maxModelText {
 		step.Text, step.Truncated = text.Cut(step.Text, maxModelText)+fmt.Sprintf("\n[cut from %d bytes]", len(step.Text)), true
 	}

@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"orchestrator/internal/access"
+	"orchestrator/internal/conversation"
 	"orchestrator/internal/event"
 	"orchestrator/internal/model"
+	"orchestrator/internal/modelerr"
 	"orchestrator/internal/session"
 )
 
@@ -29,6 +31,9 @@ type worker struct {
 	// leaving lets a new worker start before this one's goroutine has ended. It
 	// is set under the session's lock and Engine.mu, with the worker's last commit.
 	leaving bool
+	// overflows counts the requests in a row that the provider found too long; overflowed is set until the next compaction.
+	overflows  int
+	overflowed *modelerr.Error
 
 	task
 }
@@ -51,6 +56,9 @@ type task struct {
 
 	request model.Request
 	through int64
+	build   string
+	// compaction, if set, comes before the request.
+	compaction *conversation.Compaction
 }
 
 func (w *worker) run() {
@@ -113,6 +121,9 @@ func record(events ...event.Payload) outcome {
 func (w *worker) perform() (outcome, error) {
 	switch w.work {
 	case session.CallModel:
+		if w.compaction != nil {
+			return w.compact()
+		}
 		return w.step()
 	case session.RunCall:
 		result, err := w.execute(w.calls[0])
@@ -170,10 +181,11 @@ func (w *worker) advance(tx *Tx) task {
 		return task{}
 	}
 	t := task{work: work, epoch: s.Turn.Epoch, turn: s.Turn.Turn, pin: s.Turn.Pin,
-		repo: s.Repo, agent: s.Agent(), ceiling: s.Access, calls: slices.Clone(s.Turn.Calls), through: s.Seq}
+		repo: s.Repo, agent: s.Agent(), ceiling: s.Access, calls: slices.Clone(s.Turn.Calls), through: s.Seq, build: s.Turn.Trigger.Build}
 	if work == session.CallModel {
-		t.request = model.Request{Model: t.pin.Model, Context: s.talk.Context(), Cache: &s.encoded}
-		t.request.History, t.request.Tail = s.talk.Messages()
+		t.request = s.request()
+		room := conversation.Room{Window: w.e.Window(t.pin.Model), Fixed: int(t.pin.Skill.Size + t.pin.Tools.Size), Overflowed: w.overflowed != nil}
+		t.compaction = s.Talk.Compaction(room, s.Seq, t.request.Tail)
 	}
 	return t
 }
