@@ -229,7 +229,7 @@ func checkModel(ctx context.Context, cfg *config.Config) []check {
 	}
 	fix := "Check name, base_url and api under [model], and that the server is up."
 	if failure.Kind == modelerr.Exhausted {
-		fix = remedy(failure.Kind)
+		fix = failure.Kind.Remedy()
 	}
 	return []check{key, {"model", bad, fmt.Sprintf("%s (%s): %s", where, failure.Kind, why), fix}}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"orchestrator/internal/client"
-	"orchestrator/internal/modelerr"
 	"orchestrator/internal/render"
 	"orchestrator/internal/session"
 	"orchestrator/internal/sessions"
@@ -111,7 +110,7 @@ func (a *app) showStop(out client.Outcome) {
 	switch s := out.Suspension; {
 	case out.LastFailure != nil:
 		a.log.Linef(render.Red, "The turn failed (%s): %s", string(out.LastFailure.Kind), out.LastFailure.Error)
-		a.log.Linef(render.Plain, "%s Then `%s` tries it again.", remedy(out.LastFailure.Kind), a.hint("sessions resume", out.Session))
+		a.log.Linef(render.Plain, "%s Then `%s` tries it again.", out.LastFailure.Kind.Remedy(), a.hint("sessions resume", out.Session))
 	case out.Cancelled:
 		a.log.Linef(render.Yellow, "The turn was cancelled.")
 	case out.Status == session.Running:
@@ -122,18 +121,4 @@ func (a *app) showStop(out client.Outcome) {
 			a.log.Linef(render.Plain, "Another message continues it, as does `%s`.", a.hint("sessions resume", out.Session))
 		}
 	}
-}
-
-func remedy(kind modelerr.Kind) string {
-	switch kind {
-	case modelerr.Credentials:
-		return "Restart the daemon with a valid key in its environment; `orchestrator doctor` tests one."
-	case modelerr.Configuration:
-		return "Correct [model] in the config and restart the daemon; `orchestrator doctor` tests it."
-	case modelerr.Exhausted:
-		return "Wait for the provider's rate limit to lift, or add credit."
-	case modelerr.ProviderUnavailable:
-		return "Check that the model's server is up; `orchestrator doctor` tests it."
-	}
-	return "Look for the cause in the daemon's log."
 }

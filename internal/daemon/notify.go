@@ -1,5 +1,13 @@
 package daemon
 
-import "context"
+import (
+	"context"
 
-func (a *app) wireNotify(context.Context, Options) error { return nil }
+	"orchestrator/internal/notify"
+)
+
+func (a *app) wireNotify(_ context.Context, o Options) error {
+	n := notify.New(a.set.Log, a.engine, o.Config, o.Getenv)
+	a.loads, a.jobs = append(a.loads, n.Load), append(a.jobs, n.Run)
+	return nil
+}

@@ -21,7 +21,7 @@ type Header interface{ Get(name string) string }
 // Response classifies an HTTP response whose status is not a success.
 func (p Provider) Response(status int, h Header, body []byte, now time.Time) *Error {
 	r := parseReport(status, body)
-	wait, asked := retryAfter(h, now)
+	wait, asked := RetryAfter(h, now)
 	e := p.fail(r.cause(), fmt.Sprintf("HTTP %d", status), r.message)
 	e.RetryAfter = cmp.Or(wait, r.retryDelay)
 	switch {

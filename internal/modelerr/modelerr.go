@@ -19,6 +19,21 @@ const (
 // Passes reports whether a failure of the kind may end with time alone.
 func (k Kind) Passes() bool { return k == ProviderUnavailable || k == Exhausted }
 
+// Remedy says what an operator can do about a failure of the kind.
+func (k Kind) Remedy() string {
+	switch k {
+	case Credentials:
+		return "Restart the daemon with a valid key in its environment; `orchestrator doctor` tests one."
+	case Configuration:
+		return "Correct [model] in the config and restart the daemon; `orchestrator doctor` tests it."
+	case Exhausted:
+		return "Wait for the provider's rate limit to lift, or add credit."
+	case ProviderUnavailable:
+		return "Check that the model's server is up; `orchestrator doctor` tests it."
+	}
+	return "Look for the cause in the daemon's log."
+}
+
 // Retry says how often the same request is worth sending again.
 type Retry int
 

@@ -93,8 +93,8 @@ func (r *report) readFields(fields map[string]any) {
 	}
 }
 
-// retryAfter returns the wait that the headers ask for, and whether they ask.
-func retryAfter(h Header, now time.Time) (time.Duration, bool) {
+// RetryAfter returns the wait that the headers ask for, and whether they ask.
+func RetryAfter(h Header, now time.Time) (time.Duration, bool) {
 	if wait, ok := parseWait(h.Get("Retry-After-Ms"), time.Millisecond); ok {
 		return wait, true
 	}
