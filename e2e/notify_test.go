@@ -110,6 +110,19 @@ func TestNotificationsOutlastAKillAndADeadTarget(t *testing.T) {
 	}
 }
 
+func TestAScheduledMessageIsAnsweredInChat(t *testing.T) {
+	t.Parallel()
+	w := prepare(t, modeltest.New(modeltest.Sequence(say("Hello."), say("All quiet."))), "[[notify]]\nurl_env = \"HOOK\"\nrepos = [\""+repo+".git\"]")
+	hook := w.channel("HOOK")
+	w.restart()
+	w.post("hello")
+	input := in{"session": "s", "schedules": []in{{"name": "digest", "cron": "0 8 29 2 *", "text": "What failed?"}}, "postNow": "other"}
+	w.fails(400, "postNow", "sessions.schedule", input)
+	input["postNow"] = "digest"
+	w.ok("sessions.schedule", input)
+	hook.next("", "digest", "All quiet.")
+}
+
 func TestAnOutageIsToldOnceOverSessionsAndRestarts(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, modeltest.New(func(_ context.Context, r modeltest.Request) modeltest.Reply {

@@ -17,7 +17,7 @@ import (
 
 func (a *app) sessionsScheduleCommand() *cobra.Command {
 	var next session.Schedule
-	var remove bool
+	var remove, now bool
 	cmd := a.onSession("schedule SESSION NAME", "Set or remove a message that is posted at set times", func(ctx context.Context, s client.Result[session.View], args []string) error {
 		all := []session.Schedule{}
 		for _, old := range s.Value.Schedules {
@@ -30,7 +30,11 @@ func (a *app) sessionsScheduleCommand() *cobra.Command {
 		} else if len(all) == len(s.Value.Schedules) {
 			return fault.Missing("session %s has no schedule %s", s.Value.ID, next.Name)
 		}
-		return a.changeSession(ctx, "sessions.schedule", client.Input{"session": s.Value.ID, "schedules": all}, func(s session.View) string {
+		input := client.Input{"session": s.Value.ID, "schedules": all}
+		if now {
+			input["postNow"] = next.Name
+		}
+		return a.changeSession(ctx, "sessions.schedule", input, func(s session.View) string {
 			return fmt.Sprintf("Schedules of session %s: %s.", s.ID, cmp.Or(describeSchedules(s.Schedules), "none"))
 		})
 	})
@@ -41,6 +45,8 @@ func (a *app) sessionsScheduleCommand() *cobra.Command {
 	f.StringVar(&next.TimeZone, "time-zone", "", "an IANA `zone` (default UTC)")
 	f.StringVar(&next.Text, "text", "", "the message")
 	f.BoolVar(&remove, "remove", false, "remove the schedule")
+	f.BoolVar(&now, "now", false, "also post it at once, to try it")
+	cmd.MarkFlagsMutuallyExclusive("now", "remove")
 	cmd.MarkFlagsOneRequired("cron", "remove")
 	cmd.MarkFlagsMutuallyExclusive("cron", "remove")
 	cmd.MarkFlagsRequiredTogether("cron", "text")

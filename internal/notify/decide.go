@@ -97,7 +97,7 @@ func (a audience) hear(m memory, f fact, now time.Time) (out []message) {
 		}
 	case *session.TurnCancelled:
 		m.settle(f.session, p.Through)
-	case *session.Archived:
+	case *session.Archived, *session.Created: // a purged session's id may be used again
 		delete(m.Asked, f.session)
 	}
 	return out

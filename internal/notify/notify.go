@@ -4,7 +4,6 @@ package notify
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"strings"
@@ -201,9 +200,9 @@ func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Rec
 	return told, nil
 }
 
-// unlessHalted keeps one damaged or vanished session from holding up the news of all the others.
+// unlessHalted keeps one damaged session from holding up the news of all the others.
 func unlessHalted(err error) error {
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Kind == fault.NotFound || fault.HasCode(err, fault.CodeDamaged) {
+	if fault.HasCode(err, fault.CodeDamaged) {
 		slog.Error("a session cannot be read for notifications", "error", err)
 		return nil
 	}

@@ -3,6 +3,7 @@ package sessions
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -117,6 +118,7 @@ func (s *Service) wake(ctx context.Context, c *registry.Call, in *wakeInput) (se
 type scheduleInput struct {
 	Target
 	Schedules []session.Schedule `json:"schedules" jsonschema:"required,maxItems=20" jsonschema_description:"Each is {name, cron, timeZone, text}. An empty list removes them all."`
+	PostNow   string             `json:"postNow,omitzero" jsonschema:"maxLength=64" jsonschema_description:"The name of one of them to post at once as well, to try it."`
 }
 
 func (in *scheduleInput) Canonicalise() error {
@@ -128,7 +130,19 @@ func (in *scheduleInput) Canonicalise() error {
 
 func (s *Service) schedule(ctx context.Context, c *registry.Call, in *scheduleInput) (session.View, error) {
 	return s.steer(ctx, c, &waitInput{Target: in.Target}, false, func(st *turn.State, _ session.World) (event.Plan, error) {
-		return st.SetSchedules(in.Schedules), st.Writable(c.Caller)
+		plan, err := st.SetSchedules(in.Schedules), st.Writable(c.Caller)
+		if err != nil || in.PostNow == "" {
+			return plan, err
+		}
+		i := slices.IndexFunc(in.Schedules, func(each session.Schedule) bool { return each.Name == in.PostNow })
+		if i < 0 {
+			return plan, fault.Invalid("postNow: none of the schedules has that name")
+		}
+		if _, err := st.Post(c.Caller, "", in.Schedules[i].Text); err != nil { // the limits of any message
+			return plan, err
+		}
+		plan.Events = append(plan.Events, &session.MessagePosted{Text: in.Schedules[i].Text, Schedule: in.PostNow})
+		return plan, s.engine.Admit(in.Session)
 	})
 }
 
