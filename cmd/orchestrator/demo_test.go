@@ -36,6 +36,12 @@ func TestDemoApproves(t *testing.T) {
 		is("tickets", "1", "abortRequests", "1", "buildStatus", "aborted").says("stand-in", "FAIL ten_percent_off", "kill -KILL", "orchestrator approve ")
 }
 
+func TestDemoNight(t *testing.T) {
+	newWorld(t).demo(func(w *world) result { return w.run("demo", "--night", "--json") }).exits(0).
+		is("failures", "41", "tickets", "4", "messages.#", "1", "modelCalls", "14").
+		says("stand-in", "41 failures", "40 from 3 flakes", "1 real break", "TestDiscount")
+}
+
 func TestDemoDenies(t *testing.T) {
 	newWorld(t).demo(func(w *world) result { return w.pipe("no\n", "demo", "--json") }).exits(0).
 		is("tickets", "1", "abortRequests", "0", "buildStatus", "done").says("Denied")

@@ -55,17 +55,35 @@ func (t *tally) expected() Counts {
 	return want
 }
 
+// call runs an operation on the demo's repository.
+func (s *stage) call(ctx context.Context, op string, input client.Input) (gjson.Result, error) {
+	result, err := client.Call[struct{}](ctx, s.client, op, input.With("repo", s.repo.URL))
+	return gjson.ParseBytes(result.JSON), err
+}
+
+// tickets returns those of every state.
+func (s *stage) tickets(ctx context.Context) (all []gjson.Result, _ error) {
+	board, err := s.call(ctx, "tickets.list", client.Input{})
+	for _, state := range board.Get("states").Array() {
+		page, err := s.call(ctx, "tickets.list", client.Input{"state": state.Str})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page.Get("tickets").Array()...)
+	}
+	return all, err
+}
+
 func (s *stage) count(ctx context.Context) (c Counts, err error) {
 	get := func(op string, input client.Input, path string) gjson.Result {
-		var result client.Result[struct{}]
+		var result gjson.Result
 		if err == nil {
-			result, err = client.Call[struct{}](ctx, s.client, op, input.With("repo", s.repo.URL))
+			result, err = s.call(ctx, op, input)
 		}
-		return gjson.GetBytes(result.JSON, path)
+		return result.Get(path)
 	}
-	for _, state := range get("tickets.list", client.Input{}, "states").Array() {
-		c.Tickets += int(get("tickets.list", client.Input{"state": state.Str}, "tickets.#").Int())
-	}
+	tickets, err := s.tickets(ctx)
+	c.Tickets = len(tickets)
 	for _, kind := range get("builds.events", client.Input{"slug": slug, "limit": 1000}, "events.#.type").Array() {
 		if kind.Str == builds.Abort.EventType() {
 			c.AbortRequests++

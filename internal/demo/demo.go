@@ -49,6 +49,7 @@ type story struct {
 	Options
 	*stage
 	part          int
+	agent         string // the session that took the failure
 	daemon, build *child
 	stream        *client.Stream
 	transcript    *render.Transcript
@@ -92,14 +93,18 @@ func (s *story) run(args ...string) (*child, error) {
 	return s.start(args...)
 }
 
-func (s *story) open(ctx context.Context) (err error) {
-	s.say("orchestrator is an agent that stays on call for your builds. This demo runs in a\ntemporary directory, with a real repository, a real daemon and a real crash.")
+func (s *story) introduceModel() {
 	if name := s.Config.Model.Name; name != "" {
 		s.say("The model is yours: %s.", name)
 	} else {
 		s.say("No model is configured, so a scripted stand-in plays that part.")
 	}
-	if err := cmp.Or(s.makeRepo(ctx), s.configure(s.Config)); err != nil {
+}
+
+func (s *story) open(ctx context.Context) (err error) {
+	s.say("orchestrator is an agent that stays on call for your builds. This demo runs in a\ntemporary directory, with a real repository, a real daemon and a real crash.")
+	s.introduceModel()
+	if err := cmp.Or(s.makeRepo(ctx), s.configure(s.Config, script, map[string]any{})); err != nil {
 		return err
 	}
 	s.heading(ctx, "Start the daemon in a repository that has a bug")
@@ -108,15 +113,27 @@ func (s *story) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.say("It is up (pid %d). Its session %s sleeps until a build needs attention.", s.daemon.Pid(), sessionID)
-	if _, err := client.Call[struct{}](ctx, s.client, "notes.write", client.Input{"repo": s.repo.URL, "document": notes}); err != nil {
-		return err
+	_, err = s.call(ctx, "notes.write", client.Input{"document": notes})
+	return err
+}
+
+// followChild waits for the session that the failure is handed to, and reads it from its start.
+func (s *story) followChild(ctx context.Context) error {
+	for s.agent == "" {
+		children, err := s.call(ctx, "sessions.list", client.Input{"parent": sessionID})
+		if err != nil {
+			return err
+		}
+		if s.agent = children.Get("sessions.0.id").Str; s.agent == "" {
+			time.Sleep(20 * time.Millisecond)
+		}
 	}
-	oncall, err := s.client.Session(ctx, sessionID)
+	child, err := s.client.Session(ctx, s.agent)
 	if err != nil {
 		return err
 	}
-	s.transcript = render.NewTranscript(s.Out, s.Out, oncall.Value)
-	s.stream, err = s.client.Follow(ctx, client.Follow{Session: sessionID, After: oncall.Value.Seq, Live: true, Patience: client.Patience{Limit: 20 * time.Second}})
+	s.transcript = render.NewTranscript(s.Out, s.Out, child.Value)
+	s.stream, err = s.client.Follow(ctx, client.Follow{Session: s.agent, Live: true, Patience: client.Patience{Limit: 20 * time.Second}})
 	return err
 }
 
@@ -139,11 +156,7 @@ func (s *story) failBuild(ctx context.Context) (err error) {
 	if s.build, err = s.run("run", "--slug", slug, "--phase", "test", "--hold", "24h", "--", "sh", "test.sh"); err != nil {
 		return err
 	}
-	err = s.watch(ctx, s.build, func() error {
-		_, err := s.stream.Next() // the wake
-		return err
-	})
-	if err == nil {
+	if err = s.watch(ctx, s.build, func() error { return s.followChild(ctx) }); err == nil {
 		tests, _, _ := strings.Cut(s.build.output(), "orchestrator:") // its own note may not be out yet
 		s.Out.Block(render.Plain, "│ ", tests)
 		s.say("`run` has reported the failure with its log, and is holding the build open.")
@@ -153,6 +166,7 @@ func (s *story) failBuild(ctx context.Context) (err error) {
 
 func (s *story) investigate(ctx context.Context) error {
 	s.heading(ctx, "The failure wakes the agent")
+	s.say("Its cause is new, so it gets a session of its own, %s.", s.agent)
 	return s.settle(ctx, true)
 }
 
@@ -170,11 +184,14 @@ func (s *story) settle(ctx context.Context, show bool) error {
 		})
 		return err
 	})
-	if err == nil && s.rest.LastFailure != nil {
-		return fmt.Errorf("the agent's turn failed (%s): %s\n`orchestrator doctor` tests the model, and `orchestrator demo --stand-in` plays without it",
-			s.rest.LastFailure.Kind, s.rest.LastFailure.Error)
+	return cmp.Or(err, turnError(s.rest.LastFailure))
+}
+
+func turnError(f *session.TurnFailed) error {
+	if f == nil {
+		return nil
 	}
-	return err
+	return fmt.Errorf("the agent's turn failed (%s): %s\n`orchestrator doctor` tests the model, and `orchestrator demo --stand-in` plays without it", f.Kind, f.Error)
 }
 
 func (s *story) crash(ctx context.Context) (err error) {
@@ -192,7 +209,7 @@ func (s *story) crash(ctx context.Context) (err error) {
 	if s.daemon, err = s.serve(ctx); err != nil {
 		return err
 	}
-	after, err := s.client.Session(ctx, sessionID)
+	after, err := s.client.Session(ctx, s.agent)
 	if err != nil {
 		return err
 	}
@@ -254,7 +271,7 @@ func (s *story) ask(ctx context.Context) (verb string, _ error) {
 
 func (s *story) verify(ctx context.Context) (got Counts, _ error) {
 	want := s.tally.expected()
-	if s.standIn != nil { // what it does is known beforehand
+	if s.scripted { // what it does is known beforehand
 		if want = (Counts{1, 0, builds.Done}); s.approved {
 			want = Counts{1, 1, builds.Aborted}
 		}

@@ -27,7 +27,7 @@ func script(_ context.Context, r modeltest.Request) modeltest.Reply {
 	line, test, why := failure[0], failure[1], failure[2]
 	if len(results) == 1 {
 		return call(fmt.Sprintf("The test %s fails: %s. That is a bug and no flake, so I'll file it.", test, why), "tickets.create",
-			map[string]string{"title": "Test " + test + " fails", "body": "Build " + slug + " logged:\n\n    " + line, "cause": test})
+			map[string]string{"title": "Test " + test + " fails", "body": "Build " + slug + " logged:\n\n    " + line})
 	}
 	ticket := data(results[1]).Get("ticket.id").String()
 	switch {

@@ -53,7 +53,8 @@ type stage struct {
 	env      []string
 	client   *client.Client
 	children []*child
-	standIn  *http.Server
+	servers  []*http.Server
+	scripted bool // the stand-in plays the model
 }
 
 type child struct {
@@ -90,8 +91,8 @@ func (s *stage) close() error {
 			c.Stop(time.Second)
 		}
 	}
-	if s.standIn != nil {
-		s.standIn.Close()
+	for _, server := range s.servers {
+		server.Close()
 	}
 	return os.RemoveAll(s.dir)
 }
@@ -100,6 +101,27 @@ func (s *stage) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = s.path("widgets"), s.env
 	return cmd
+}
+
+func (s *stage) git(args ...string) (string, error) {
+	settings := []string{"-c", "init.defaultBranch=main", "-c", "user.name=demo", "-c", "user.email=demo@example.com", "-c", "maintenance.auto=false"}
+	out, err := s.command("git", append(settings, args...)...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("the demo needs git, and git %s failed: %w %s", args[0], err, out)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// listen serves on a free local port until close, and returns the URL.
+func (s *stage) listen(handler http.Handler) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	s.servers = append(s.servers, server)
+	go func() { _ = server.Serve(listener) }()
+	return "http://" + listener.Addr().String(), nil
 }
 
 func (s *stage) makeRepo(ctx context.Context) error {
@@ -112,9 +134,8 @@ func (s *stage) makeRepo(ctx context.Context) error {
 		}
 	}
 	for _, args := range [][]string{{"init"}, {"add", "."}, {"commit", "-m", "Add discounts"}} {
-		settings := []string{"-c", "init.defaultBranch=main", "-c", "user.name=demo", "-c", "user.email=demo@example.com", "-c", "maintenance.auto=false"}
-		if out, err := s.command("git", append(settings, args...)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("the demo needs git, and git %s failed: %w %s", args[0], err, out)
+		if _, err := s.git(args...); err != nil {
+			return err
 		}
 	}
 	var ok bool
@@ -124,18 +145,16 @@ func (s *stage) makeRepo(ctx context.Context) error {
 	return nil
 }
 
-// configure takes the model from cfg, and leaves all else at its default. With none there, it starts the stand-in.
-func (s *stage) configure(cfg *config.Config) error {
+// configure takes the model from cfg, and adds it to tables. With none there, it starts the stand-in.
+func (s *stage) configure(cfg *config.Config, script func(context.Context, modeltest.Request) modeltest.Reply, tables map[string]any) error {
 	m := cfg.Model
-	if m.Name == "" {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if s.scripted = m.Name == ""; s.scripted {
+		url, err := s.listen(modeltest.New(script))
 		if err != nil {
 			return err
 		}
-		s.standIn = &http.Server{Handler: modeltest.New(script), ReadHeaderTimeout: 10 * time.Second}
-		go func() { _ = s.standIn.Serve(listener) }() // until close
 		m = config.Default().Model
-		m.Name, m.API, m.BaseURL, m.APIKeyEnv = "stand-in", config.APIChat, "http://"+listener.Addr().String()+"/v1", "ORCHESTRATOR_STAND_IN_KEY"
+		m.Name, m.API, m.BaseURL, m.APIKeyEnv = "stand-in", config.APIChat, url+"/v1", "ORCHESTRATOR_STAND_IN_KEY"
 	} else {
 		s.env = append(s.env, m.APIKeyEnv+"="+os.Getenv(m.APIKeyEnv))
 	}
@@ -151,7 +170,8 @@ func (s *stage) configure(cfg *config.Config) error {
 	if m.MaxOutputTokens != 0 {
 		table["max_output_tokens"] = m.MaxOutputTokens
 	}
-	data, err := toml.Marshal(map[string]any{"model": table})
+	tables["model"] = table
+	data, err := toml.Marshal(tables)
 	if err != nil {
 		return err
 	}
