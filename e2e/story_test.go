@@ -15,7 +15,10 @@ import (
 	"orchestrator/internal/modeltest"
 )
 
-const standing = "[[repos]]\nurl = \"" + repo + "\"\nsession = \"oncall\"\n"
+const (
+	splitting = "[[repos]]\nurl = \"" + repo + "\"\nsession = \"oncall\"\n"
+	standing  = splitting + "split = false\n"
+)
 
 func triage(_ context.Context, r modeltest.Request) modeltest.Reply {
 	switch results := r.Results(); len(results) {

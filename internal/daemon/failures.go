@@ -1,5 +1,28 @@
 package daemon
 
-import "context"
+import (
+	"context"
 
-func (a *app) wireFailures(context.Context, Options) error { return nil }
+	"orchestrator/internal/failures"
+)
+
+func (a *app) wireFailures(context.Context, Options) error {
+	c := failures.Config{Engine: a.engine, Builds: a.builds, Tickets: a.tickets, Base: func(repo string) string {
+		if source, err := a.sources.Source(repo); err == nil {
+			return source.Repo.Base
+		}
+		return ""
+	}}
+	if a.sandboxes != nil {
+		c.Retire = a.sandboxes.Remove
+	}
+	s := failures.New(a.set, c)
+	if a.sandboxes != nil {
+		a.sandboxes.Own = s.Own
+	}
+	a.tickets.Failures = s
+	a.waker.ScreenWith(s)
+	a.registry.Add(s.Ops()...)
+	a.jobs = append(a.jobs, s.Dispatch, s.Tidy)
+	return nil
+}

@@ -173,7 +173,10 @@ func use[R any](ctx context.Context, s *Service, c *registry.Call, repo registry
 	defer release()
 	if _, err = os.Stat(b.dir); errors.Is(err, fs.ErrNotExist) {
 		var commit string
-		if commit, err = b.source.Resolve(ctx, cmp.Or(b.start, "HEAD")); err == nil {
+		if commit, err = b.source.Resolve(ctx, cmp.Or(b.start, "HEAD")); err != nil && b.start != "" {
+			commit, err = b.source.Resolve(ctx, "HEAD") // a fork's commit, or one that was pushed over
+		}
+		if err == nil {
 			err = s.create(ctx, b, commit)
 		}
 	}

@@ -49,6 +49,8 @@ type Summary struct {
 	Operator  string   `json:"operator"`
 	Title     string   `json:"title,omitzero"`
 	Parent    string   `json:"parent,omitzero"`
+	Cause     string   `json:"cause,omitzero"`
+	Commit    string   `json:"commit,omitzero"`
 	Split     bool     `json:"split,omitzero"`
 	Status    Status   `json:"status"`
 	Seq       int64    `json:"seq"`
@@ -63,7 +65,7 @@ type Summary struct {
 
 // Summary is stored with each commit.
 func (s *State) Summary() Summary {
-	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Parent: s.Parent, Split: s.Split, Status: s.Status(), Seq: s.Seq,
+	m := Summary{Repo: s.Repo, Operator: s.Operator, Title: s.Title, Parent: s.Parent, Cause: s.Cause, Commit: s.Commit, Split: s.Split, Status: s.Status(), Seq: s.Seq,
 		Created: s.CreatedAt.UnixMilli(), Updated: s.UpdatedAt.UnixMilli(), Spend: s.Spend, Usage: s.Usage}
 	if s.Archived {
 		return m

@@ -20,6 +20,10 @@ type Occurrence struct {
 	Excerpt string      `json:"excerpt,omitzero"`
 	Author  event.Actor `json:"author"`
 	At      time.Time   `json:"at"`
+	// A build's failure says where it was.
+	Build  string `json:"build,omitzero"`
+	Commit string `json:"commit,omitzero"`
+	Branch string `json:"branch,omitzero"`
 }
 
 // ticket's slices are replaced and never changed, so results and events may share them.
@@ -46,7 +50,7 @@ func (t *ticket) size() int {
 		n += 16 + len(label)
 	}
 	for _, o := range t.recent {
-		n += 128 + len(o.Title) + len(o.Excerpt)
+		n += 192 + len(o.Build) + len(o.Commit) + len(o.Branch) + len(o.Title) + len(o.Excerpt)
 	}
 	return n
 }
@@ -55,14 +59,15 @@ func (t *ticket) size() int {
 type board struct {
 	tickets []*ticket // by number
 	// byCause has the open tickets of each cause, oldest first. Only reopening gives a cause two.
-	byCause map[string][]Number
-	ready   map[Number]bool
-	claims  map[Number]Claim
-	bytes   int
+	byCause   map[string][]Number
+	ready     map[Number]bool
+	claims    map[Number]Claim
+	histories map[string]history
+	bytes     int
 }
 
 func newBoard(string) *board {
-	return &board{byCause: map[string][]Number{}, ready: map[Number]bool{}, claims: map[Number]Claim{}}
+	return &board{byCause: map[string][]Number{}, ready: map[Number]bool{}, claims: map[Number]Claim{}, histories: map[string]history{}}
 }
 
 func (*board) Summary() aggregate.None { return aggregate.None{} }
@@ -90,16 +95,21 @@ func (b *board) Apply(e event.Event) {
 		t := &ticket{number: p.Ticket, role: p.State, title: p.Title, body: p.Body, labels: p.Labels,
 			cause: p.Cause, blockedBy: p.BlockedBy, author: e.Actor, created: e.TS, updated: e.TS}
 		if t.cause != "" {
-			t.occur(e, p.Title, p.Body)
+			t.occur(e, &Recurred{Title: p.Title, Body: p.Body})
+			b.remember(t.cause, func(h *history) { h.counted = max(h.counted, p.Failure) })
 		}
 		b.tickets = append(b.tickets, t)
 		b.link(t)
 	case *Recurred:
-		edit(p.Ticket, func(t *ticket) { t.occur(e, p.Title, p.Body) })
+		edit(p.Ticket, func(t *ticket) { t.occur(e, p) })
+		b.remember(b.at(p.Ticket).cause, func(h *history) { h.counted = max(h.counted, p.Failure) })
 	case *Updated:
 		edit(p.Ticket, func(t *ticket) { t.update(p) })
 	case *Moved:
 		edit(p.Ticket, func(t *ticket) { t.role = p.State })
+		if p.State == Done {
+			b.remember(b.at(p.Ticket).cause, func(h *history) { h.closed, h.closure = p.Ticket, e.Seq })
+		}
 	case *Claimed:
 		t := b.at(p.Ticket)
 		t.build, b.claims[p.Ticket] = p.Build, Claim{t.number.String(), p.Build, t.spec(), e.Seq}
@@ -112,10 +122,14 @@ func (b *board) Apply(e event.Event) {
 	}
 }
 
-func (t *ticket) occur(e event.Event, title, body string) {
-	t.occurrences++
+func (t *ticket) occur(e event.Event, p *Recurred) {
+	t.occurrences += 1 + p.Earlier
+	o := Occurrence{Title: p.Title, Excerpt: text.Line(p.Body, 160), Author: e.Actor, At: e.TS}
+	if seen := p.Seen; seen != nil {
+		o.Build, o.Commit, o.Branch, o.At = seen.Build, seen.Commit, seen.Branch, seen.At
+	}
 	kept := t.recent[max(0, len(t.recent)-keptOccurrences+1):]
-	t.recent = slices.Concat(kept, []Occurrence{{title, text.Line(body, 160), e.Actor, e.TS}})
+	t.recent = slices.Concat(kept, []Occurrence{o})
 }
 
 func (t *ticket) update(p *Updated) {

@@ -27,6 +27,8 @@ type desk struct {
 type decision struct {
 	event.Plan
 	ticket Number
+	// counted marks a create whose occurrence the ticket has already.
+	counted bool
 }
 
 // about starts a decision that shows the ticket and goes stale if it changes.
@@ -37,7 +39,7 @@ func (d desk) about(t *ticket, summary string, facts ...string) decision {
 	p.Show("State", d.states.Name(t.role))
 	p.Show("Labels", strings.Join(t.labels, ", "))
 	basis := event.BasisOf(append(facts, t.title, t.body, strings.Join(t.labels, "\n"), string(t.role))...)
-	return decision{event.Plan{Proposal: event.Proposal{Preview: p, Basis: basis}}, t.number}
+	return decision{Plan: event.Plan{Proposal: event.Proposal{Preview: p, Basis: basis}}, ticket: t.number}
 }
 
 // releases puts a decision under the rules that guard making a ticket ready.
@@ -115,7 +117,15 @@ func (d desk) recur(t *ticket, c Created) decision {
 	out.Basis = t.number.String()
 	out.Preview.Show("Cause", t.cause)
 	out.Preview.Show("Occurrence", c.Title)
-	out.Events = []event.Payload{&Recurred{t.number, c.Title, c.Body}}
+	out.Events = []event.Payload{&Recurred{Ticket: t.number, Title: c.Title, Body: c.Body}}
+	return out
+}
+
+// known answers an agent's create for a build failure, which the daemon counts by itself.
+func (d desk) known(t *ticket) decision {
+	out := d.about(t, fmt.Sprintf("File nothing: %s has the same cause, and counts its failures.", t.number))
+	out.Basis, out.counted = t.number.String(), true
+	out.Preview.Show("Cause", t.cause)
 	return out
 }
 

@@ -34,13 +34,19 @@ type Created struct {
 	State     Role     `json:"state"`
 	BlockedBy []Number `json:"blockedBy,omitzero"`
 	Cause     string   `json:"cause,omitzero"`
+	// Failure numbers the build failure that is its first occurrence.
+	Failure int64 `json:"failure,omitzero"`
 }
 
-// Recurred is a create that met an open ticket with its cause.
+// Recurred is a create, or a build failure, that met an open ticket with its cause.
 type Recurred struct {
 	Ticket Number `json:"ticket"`
 	Title  string `json:"title"`
 	Body   string `json:"body,omitzero"`
+	// A build failure has its number, and counts the Earlier ones that have no event of their own.
+	Failure int64     `json:"failure,omitzero"`
+	Earlier int       `json:"earlier,omitzero"`
+	Seen    *Sighting `json:"seen,omitzero"`
 }
 
 // Updated has the fields that changed.
@@ -102,7 +108,7 @@ func (*Unblocked) EventType() string { return "ticket.unblocked" }
 // Catalog lists the events of a repository's tickets.
 var Catalog = event.Closed(
 	event.Define[Created]("A ticket was filed.", event.Human, event.Agent),
-	event.Define[Recurred]("An open ticket's cause came up again.", event.Human, event.Agent),
+	event.Define[Recurred]("An open ticket's cause came up again.", event.Human, event.Agent, event.System),
 	event.Define[Updated]("A ticket's title, body or labels changed.", event.Human, event.Agent),
 	event.Define[Moved]("A ticket changed state.", event.Human, event.Agent, event.System),
 	event.Define[Blocked]("A ticket gained blockers.", event.Human, event.Agent),

@@ -1,6 +1,7 @@
 package tickets
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -18,6 +19,8 @@ type Service struct {
 	// BuildOf, if set before the first call, finds the build that last claimed
 	// a ticket, or returns nil. It runs under the tickets' lock, so it must not block.
 	BuildOf func(repo, slug string) *Build
+	// Failures, if set before the first call, makes build failures occurrences of their cause's ticket.
+	Failures Failures
 
 	store  *aggregate.Store[*board, aggregate.None]
 	states States
@@ -124,8 +127,23 @@ func (s *Service) create(ctx context.Context, call *registry.Call, in *CreateInp
 	if err != nil {
 		return Result{}, err
 	}
+	var own string
+	if s.Failures != nil && call.ByAgent() {
+		own = s.Failures.CauseOf(call.Intent.Actor.Via)
+	}
 	return s.write(ctx, call, in.Repo.Repo, func(d desk) (decision, error) {
-		return d.create(Created{Title: in.Title, Body: in.Body, Labels: in.Labels, State: role, Cause: in.Cause}, in.BlockedBy)
+		c := Created{Title: in.Title, Body: in.Body, Labels: in.Labels, State: role, Cause: cmp.Or(own, in.Cause)}
+		tally, err := s.tally(ctx, in.Repo.Repo, c.Cause)
+		if err != nil {
+			return decision{}, err
+		}
+		if open := d.byCause[c.Cause]; len(open) > 0 && tally.Last > 0 && call.ByAgent() {
+			return d.known(d.at(open[0])), nil
+		}
+		if from := d.uncounted(c.Cause, tally); from < tally.Last {
+			c.Failure = from + 1
+		}
+		return d.create(c, in.BlockedBy)
 	})
 }
 
@@ -168,10 +186,18 @@ func (s *Service) write(ctx context.Context, call *registry.Call, repo string, d
 		if err == nil {
 			err = tx.Do(d.Plan)
 		}
+		if err == nil { // a ticket that is filed or reopened takes the failures that came meanwhile
+			err = s.catchUp(ctx, tx, repo, tx.State.at(d.ticket).cause)
+		}
 		if err != nil {
 			return Result{}, err
 		}
 		out := s.result(repo, tx.State, tx.State.at(d.ticket))
+		if d.counted {
+			out.Filed = new(false)
+			out.Note = fmt.Sprintf("Nothing was filed: %s is open with the same cause, and already counts each failure. Update it to add findings.", d.ticket)
+			return out, nil
+		}
 		if len(d.Events) == 0 {
 			out.Note = "Nothing changed: the ticket was already that way."
 			return out, nil

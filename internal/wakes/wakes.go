@@ -39,6 +39,7 @@ type Waker struct {
 	log     *eventlog.Log
 	engine  *turn.Engine
 	sources map[string]source
+	screen  Screen
 	cursor  cursor
 	nudge   chan struct{}
 
@@ -49,8 +50,29 @@ type Waker struct {
 	moved     chan struct{} // closed when delivered moves
 }
 
-// source turns one commit into the wakes that somebody is listening for.
-type source func(context.Context, eventlog.Record) (repo string, wakes []*session.WakeQueued, _ error)
+// Notice is an event on its way to sessions.
+type Notice struct {
+	Repo, Build string
+	Position    uint64
+	Event       event.Event
+	// Sessions are those that will get Wake, which is nil if there were none to begin with.
+	Sessions []string
+	Wake     *session.WakeQueued
+}
+
+// Screen sees build events before any session does.
+type Screen interface {
+	// Wants reports whether it must see the event even if no session listens for it.
+	Wants(event.Event) bool
+	// Take gets the notices of whole commits in log order, and again after a crash or an error. It may remove sessions from them.
+	Take(context.Context, []*Notice) error
+}
+
+// ScreenWith sets the screen, before Run.
+func (w *Waker) ScreenWith(s Screen) { w.screen = s }
+
+// source turns one commit into the notices that somebody is listening for.
+type source func(context.Context, eventlog.Record) ([]*Notice, error)
 
 // New returns a waker for a set that has not been loaded yet.
 func New(log *eventlog.Log, engine *turn.Engine) *Waker {
@@ -69,27 +91,31 @@ type Briefer[M any] interface {
 // Follow makes the events of an indexed store, whose kind starts with "source.", able to wake.
 func Follow[S Briefer[M], M any](w *Waker, store *aggregate.Store[S, M], origin func(M) (repo, build string)) {
 	store.Observe(func(c aggregate.Commit[M]) { w.notice(c.Pos) })
-	w.sources[store.Name("").Kind] = func(ctx context.Context, r eventlog.Record) (repo string, wakes []*session.WakeQueued, _ error) {
+	w.sources[store.Name("").Kind] = func(ctx context.Context, r eventlog.Record) (notices []*Notice, _ error) {
 		c, err := store.Decode(ctx, r)
 		if err != nil {
-			return "", nil, err
+			return nil, err
 		}
 		repo, build := origin(c.Summary)
 		for i, e := range c.Events {
-			if len(w.matching(repo, e.Type)) == 0 {
+			n := &Notice{Repo: repo, Build: build, Position: c.Pos, Event: e, Sessions: w.matching(repo, e)}
+			if len(n.Sessions) == 0 {
+				if build != "" && w.screen != nil && w.screen.Wants(e) {
+					notices = append(notices, n)
+				}
 				continue
 			}
 			wake := &session.WakeQueued{Build: build, Position: c.Pos}
 			if err := json.Unmarshal(c.Lines[i], &wake.Event); err != nil {
-				return "", nil, err
+				return nil, err
 			}
 			wake.BuildState, err = aggregate.ViewAt(ctx, store, c.ID, e.Seq, func(s S) (jsontext.Value, error) { return json.Marshal(s.Brief()) })
 			if err != nil {
-				return "", nil, err
+				return nil, err
 			}
-			wakes = append(wakes, wake)
+			n.Wake, notices = wake, append(notices, n)
 		}
-		return repo, wakes, nil
+		return notices, nil
 	}
 }
 
@@ -107,11 +133,19 @@ func (w *Waker) listen(c turn.Commit) {
 	}
 }
 
-func (w *Waker) matching(repo, eventType string) (sessions []string) {
+// matching leaves out the parent of a child that caused the event.
+func (w *Waker) matching(repo string, e event.Event) (sessions []string) {
+	if _, quiet := e.Payload.(interface{ Quiet() }); quiet {
+		return nil
+	}
+	var author aggregate.Head[session.Summary]
+	if e.Actor.Kind == event.Agent {
+		author, _ = w.engine.Store.Head(e.Actor.Via)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id, globs := range w.listeners[repo] {
-		if glob.MatchAny(globs, eventType) {
+		if id != author.Summary.Parent && glob.MatchAny(globs, e.Type) {
 			sessions = append(sessions, id)
 		}
 	}
@@ -161,15 +195,17 @@ func (w *Waker) advance(pos uint64) {
 	w.moved = make(chan struct{})
 }
 
+// Retry calls f until it succeeds or ctx ends.
+func Retry(ctx context.Context, f func() error) error {
+	forever := backoff.NewExponentialBackOff(backoff.WithMaxElapsedTime(0), backoff.WithMaxInterval(10*time.Second))
+	return backoff.RetryNotify(f, backoff.WithContext(forever, ctx), func(err error, _ time.Duration) {
+		slog.Error("wakes are delayed", "error", err)
+	})
+}
+
 // Run delivers until ctx ends. It is the only writer of the cursor.
 func (w *Waker) Run(ctx context.Context) {
-	retry := func(f func() error) error {
-		forever := backoff.NewExponentialBackOff(backoff.WithMaxElapsedTime(0), backoff.WithMaxInterval(10*time.Second))
-		return backoff.RetryNotify(f, backoff.WithContext(forever, ctx), func(err error, _ time.Duration) {
-			slog.Error("wakes are delayed", "error", err)
-		})
-	}
-	if retry(func() error { return w.cursor.load(ctx, w.log) }) != nil {
+	if Retry(ctx, func() error { return w.cursor.load(ctx, w.log) }) != nil {
 		return
 	}
 	w.advance(w.cursor.Position)
@@ -177,7 +213,7 @@ func (w *Waker) Run(ctx context.Context) {
 	save := time.NewTicker(saveEvery)
 	defer save.Stop()
 	defer func() { w.cursor.save(w.log, w.delivered) }()
-	for retry(func() error { return w.deliver(ctx) }) == nil {
+	for Retry(ctx, func() error { return w.deliver(ctx) }) == nil {
 		select {
 		case <-w.nudge:
 		case <-save.C:
@@ -196,32 +232,38 @@ func (w *Waker) deliver(ctx context.Context) error {
 	if through <= w.delivered {
 		return nil
 	}
-	batch, held := map[string][]*session.WakeQueued{}, 0
+	var batch []*Notice
 	for r, err := range w.log.ReadKinds(ctx, sourceKinds, w.delivered, through) {
 		if err != nil {
 			return err
 		}
-		repo, wakes, err := w.sources[r.Name.Kind](ctx, r)
-		if err := unlessHalted(err); err != nil {
+		notices, err := w.sources[r.Name.Kind](ctx, r)
+		if err := UnlessHalted(err); err != nil {
 			return err
 		}
-		for _, wake := range wakes {
-			for _, id := range w.matching(repo, wake.Event.Type) {
-				batch[id] = append(batch[id], wake)
-			}
-		}
-		if held += len(wakes); held >= batchWakes {
+		if batch = append(batch, notices...); len(batch) >= batchWakes {
 			if err := w.flush(ctx, batch, r.Pos); err != nil {
 				return err
 			}
-			batch, held = map[string][]*session.WakeQueued{}, 0
+			batch = nil
 		}
 	}
 	return w.flush(ctx, batch, through)
 }
 
 // flush gives each session its wakes in one commit, and then moves the cursor.
-func (w *Waker) flush(ctx context.Context, batch map[string][]*session.WakeQueued, through uint64) error {
+func (w *Waker) flush(ctx context.Context, notices []*Notice, through uint64) error {
+	if w.screen != nil {
+		if err := w.screen.Take(ctx, notices); err != nil {
+			return err
+		}
+	}
+	batch := map[string][]*session.WakeQueued{}
+	for _, n := range notices {
+		for _, id := range n.Sessions {
+			batch[id] = append(batch[id], n.Wake)
+		}
+	}
 	var sessions errgroup.Group
 	sessions.SetLimit(parallelSessions)
 	for id, wakes := range batch {
@@ -231,7 +273,7 @@ func (w *Waker) flush(ctx context.Context, batch map[string][]*session.WakeQueue
 				Decide: func(tx *turn.Tx) (event.Plan, error) { return event.Plan{Events: tx.State.Wake(wakes)}, nil },
 				Result: func(*turn.State) aggregate.None { return aggregate.None{} },
 			})
-			return unlessHalted(err)
+			return UnlessHalted(err)
 		})
 	}
 	if err := sessions.Wait(); err != nil {
@@ -241,8 +283,8 @@ func (w *Waker) flush(ctx context.Context, batch map[string][]*session.WakeQueue
 	return nil
 }
 
-// unlessHalted keeps one damaged aggregate from holding up the wakes of all the others.
-func unlessHalted(err error) error {
+// UnlessHalted keeps one damaged aggregate from holding up the wakes of all the others.
+func UnlessHalted(err error) error {
 	if fault.HasCode(err, fault.CodeDamaged) {
 		slog.Error("a wake cannot be delivered", "error", err)
 		return nil
