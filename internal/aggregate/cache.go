@@ -127,6 +127,17 @@ func (s *Store[S, M]) Cached() int {
 
 // with calls f on the loaded entry, under its lock.
 func (s *Store[S, M]) with(ctx context.Context, id string, f func(*entry[S]) error) error {
+	return s.locked(ctx, id, func(e *entry[S]) error {
+		if !e.loaded {
+			if err := s.load(ctx, e, false); err != nil {
+				return err
+			}
+		}
+		return f(e)
+	})
+}
+
+func (s *Store[S, M]) locked(ctx context.Context, id string, f func(*entry[S]) error) error {
 	e := s.pin(id)
 	defer s.unpin(e)
 	select {
@@ -135,11 +146,6 @@ func (s *Store[S, M]) with(ctx context.Context, id string, f func(*entry[S]) err
 		return ctx.Err()
 	}
 	defer func() { <-e.lock }()
-	if !e.loaded {
-		if err := s.load(ctx, e, false); err != nil {
-			return err
-		}
-	}
 	return f(e)
 }
 

@@ -100,6 +100,11 @@ func open[M any](ctx context.Context, log *eventlog.Log, r eventlog.Record) (Com
 	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result, base: h.Base, checkpoint: h.Checkpoint}, nil
 }
 
+// Open reads a record of any kind, and leaves its summary and events as JSON.
+func Open(ctx context.Context, log *eventlog.Log, r eventlog.Record) (Commit[jsontext.Value], error) {
+	return open[jsontext.Value](ctx, log, r)
+}
+
 // Decode reads a record of this store's kind.
 func (s *Store[S, M]) Decode(ctx context.Context, r eventlog.Record) (Commit[M], error) {
 	c, err := open[M](ctx, s.log, r)

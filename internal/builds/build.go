@@ -82,6 +82,7 @@ type Build struct {
 	commit, branch, url string
 	pr                  *PullRequest
 	artifacts           map[string][]upload // by kind, oldest first
+	oldest              time.Time           // of the artifacts that have not expired
 	uploads             int
 	observations        int
 	attempt
@@ -129,6 +130,11 @@ func (b *Build) Size() int {
 
 // Apply implements aggregate.State.
 func (b *Build) Apply(e event.Event) {
+	if p, ok := e.Payload.(*Expired); ok { // no news of the build, so not an update
+		b.seq = e.Seq
+		b.applyExpired(p)
+		return
+	}
 	b.seq, b.updated = e.Seq, e.TS
 	switch p := e.Payload.(type) {
 	case *Requested:
@@ -186,6 +192,8 @@ func (b *Build) applyMeta(e event.Event) {
 		if b.artifacts == nil {
 			b.artifacts = map[string][]upload{}
 		}
+		u.at = e.TS
+		b.noteKept(e.TS)
 		b.artifacts[u.Kind] = append(b.artifacts[u.Kind], u)
 		b.uploads++
 	}

@@ -4,6 +4,7 @@ package builds
 
 import (
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -61,7 +62,7 @@ type Answered struct {
 // EventType implements event.Payload.
 func (*Answered) EventType() string { return "escalation.answered" }
 
-// Catalog lists what operators write. Every other type is a report, whose payload is open.
+// Catalog lists what operators and the daemon write. Every other type is a report, whose payload is open.
 var Catalog = event.Extensible(
 	request(Pause, "The runner is to pause, and report `build.paused`."),
 	request(CancelPause, "A pause that had not taken hold is withdrawn."),
@@ -71,6 +72,7 @@ var Catalog = event.Extensible(
 	request(Abort, "The runner is to stop, clean up, and report `build.aborted`."),
 	request(Discard, "A queued build is dropped, at once."),
 	event.Define[Answered]("The open escalations were answered.", event.Human, event.Agent),
+	event.Define[Expired]("The artifacts stored before a time were deleted. It wakes nobody.", event.System),
 )
 
 func request(a Action, doc string) event.Type {
@@ -148,6 +150,7 @@ type meta struct {
 type upload struct {
 	Artifact
 	Hash string `json:"hash"`
+	at   time.Time
 }
 
 // Artifact describes one revision of one kind of a build's output.
@@ -156,6 +159,8 @@ type Artifact struct {
 	Rev    int    `json:"rev"`
 	Size   int64  `json:"size"`
 	Binary bool   `json:"binary,omitzero"`
+	// Expired says that its bytes have been deleted.
+	Expired bool `json:"expired,omitzero"`
 }
 
 func (u upload) blob() event.Blob { return event.Blob{Hash: u.Hash, Size: u.Size} }

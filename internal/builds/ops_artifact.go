@@ -57,7 +57,8 @@ func (b *Build) revision(kind string, rev int) (_ upload, latest int, _ error) {
 	case rev > len(revisions):
 		return upload{}, 0, fault.Missing("artifact %s of build %s has no revision %d; the latest is %d", kind, b.slug, rev, len(revisions))
 	}
-	return revisions[cmp.Or(rev, len(revisions))-1], len(revisions), nil
+	u := revisions[cmp.Or(rev, len(revisions))-1]
+	return u, len(revisions), b.available(u)
 }
 
 func (s *Service) artifact(ctx context.Context, call *registry.Call, in *ArtifactInput) (out ArtifactResult, _ error) {
@@ -69,7 +70,7 @@ func (s *Service) artifact(ctx context.Context, call *registry.Call, in *Artifac
 		return out, err
 	}
 	src := source{u.Size, func(offset, limit int64) ([]byte, error) {
-		return s.log.ReadBlob(ctx, s.store.Name(in.id()), u.blob(), offset, limit)
+		return s.readBlob(ctx, in.id(), u, offset, limit)
 	}}
 	offset, room := *cmp.Or(in.Offset, new(int64)), int64(call.PageBytes())
 	var got excerpt

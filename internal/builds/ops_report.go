@@ -101,7 +101,7 @@ func (s *Service) report(ctx context.Context, call *registry.Call, in *ReportInp
 			return ReportResult{}, err
 		}
 		blob := eventlog.BlobOf(data)
-		m.Artifacts = append(m.Artifacts, upload{Artifact{Kind: kind, Size: blob.Size, Binary: binary}, blob.Hash})
+		m.Artifacts = append(m.Artifacts, upload{Artifact: Artifact{Kind: kind, Size: blob.Size, Binary: binary}, Hash: blob.Hash})
 		contents = append(contents, data)
 	}
 	id := in.id()

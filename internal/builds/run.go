@@ -178,7 +178,7 @@ func (s *Service) enter(ctx context.Context, tx *aggregate.Tx[*Build], id string
 			return err
 		}
 		blob := eventlog.BlobOf(data)
-		m.Artifacts = append(m.Artifacts, upload{Artifact{Kind: kind, Size: blob.Size}, blob.Hash})
+		m.Artifacts = append(m.Artifacts, upload{Artifact: Artifact{Kind: kind, Size: blob.Size}, Hash: blob.Hash})
 	}
 	payload, err := json.Marshal(&entry.Facts, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
@@ -202,12 +202,12 @@ func (s *Service) Read(ctx context.Context, repo, slug, kind string, rev int) ([
 		if rev < 1 || rev > len(all) {
 			return upload{}, fmt.Errorf("build %s has no revision %d of its %s", slug, rev, kind)
 		}
-		return all[rev-1], nil
+		return all[rev-1], b.available(all[rev-1])
 	})
 	if err != nil || u.Size == 0 {
 		return nil, err
 	}
-	return s.log.ReadBlob(ctx, s.store.Name(id), u.blob(), 0, u.Size)
+	return s.readBlob(ctx, id, u, 0, u.Size)
 }
 
 // OnChange registers f, before the set is loaded, for each commit to a repository's

@@ -31,6 +31,8 @@ type Summary struct {
 	Row
 	// Observations counts the observation.recorded events of all attempts.
 	Observations int `json:"observations,omitzero"`
+	// Oldest is when the oldest artifact that could expire was stored, in Unix milliseconds. Earlier releases left it 0.
+	Oldest int64 `json:"oldest,omitzero"`
 }
 
 // Summary implements aggregate.State.
@@ -38,7 +40,7 @@ func (b *Build) Summary() Summary {
 	return Summary{b.repo, b.order, Row{
 		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Commit: b.commit, Branch: b.branch,
 		Requested: b.pendingAction(), CreatedAt: b.created, UpdatedAt: b.updated,
-	}, b.observations}
+	}, b.observations, b.oldestArtifact()}
 }
 
 // Detail is the result of builds.get.

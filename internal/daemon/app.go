@@ -50,6 +50,7 @@ type app struct {
 	sourceParts
 	sandboxParts
 	repositoryParts
+	usageParts
 
 	// loads run in order once the indexes are read; jobs then run until the daemon stops.
 	loads []func(context.Context) error

@@ -1,5 +1,20 @@
 package daemon
 
-import "context"
+import (
+	"context"
 
-func (a *app) wireRetention(context.Context, Options) error { return nil }
+	"orchestrator/internal/retention"
+)
+
+func (a *app) wireRetention(_ context.Context, o Options) error {
+	purger := retention.NewPurger(a.set, a.engine, a.ledger)
+	if a.sandboxes != nil {
+		purger.Forget = append(purger.Forget, func(_ context.Context, id string) error { return a.sandboxes.Remove(id) })
+	}
+	a.registry.Add(purger.Ops()...)
+	a.loads = append(a.loads, purger.Load)
+	if keep, expire := o.Config.Retention.ArtifactAge(); expire {
+		a.jobs = append(a.jobs, func(ctx context.Context) { retention.SweepArtifacts(ctx, a.builds, keep) })
+	}
+	return nil
+}

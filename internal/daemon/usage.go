@@ -1,5 +1,16 @@
 package daemon
 
-import "context"
+import (
+	"context"
+	"path/filepath"
 
-func (a *app) wireUsage(context.Context, Options) error { return nil }
+	"orchestrator/internal/usage"
+)
+
+type usageParts struct{ ledger *usage.Ledger }
+
+func (a *app) wireUsage(_ context.Context, o Options) error {
+	a.ledger = usage.New(a.set.Log, filepath.Join(o.DataDir, "usage.db"))
+	a.registry.Add(a.ledger.Ops()...)
+	return nil
+}

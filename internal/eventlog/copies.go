@@ -5,14 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/s2"
 	"go.etcd.io/bbolt"
@@ -30,8 +27,6 @@ type copies struct {
 	db *bbolt.DB // nil once closed or found damaged, which may have left its locks held
 }
 
-var errDamaged = errors.New("the cache file is damaged")
-
 // The witness is the newest commit ever copied. If the log still has it, byte for
 // byte, it is the log that was copied from, and not a restored or different one.
 var witness = []byte("witness")
@@ -39,11 +34,7 @@ var witness = []byte("witness")
 const segmentBytes = 1 << 20
 
 func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
-	open := func() (db *bbolt.DB, err error) {
-		defer survive(path, debug.SetPanicOnFault(true), &err)
-		return bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
-	}
-	db, err := open()
+	db, err := OpenCache(path)
 	if err == nil {
 		c := &copies{db: db}
 		if c.belongTo(ctx, l) {
@@ -55,17 +46,8 @@ func (l *Log) openCopies(ctx context.Context, path string) (*copies, error) {
 	if err := os.RemoveAll(path); err != nil {
 		return nil, err
 	}
-	db, err = open()
+	db, err = OpenCache(path)
 	return &copies{db: db}, err
-}
-
-// survive is deferred around each use of the file, since bbolt meets damage with a
-// panic or a memory fault. The file is then removed, and the next start makes a new one.
-func survive(path string, panicOnFault bool, err *error) {
-	debug.SetPanicOnFault(panicOnFault)
-	if r := recover(); r != nil {
-		*err = errors.Join(fmt.Errorf("%w: %v", errDamaged, r), os.RemoveAll(path))
-	}
 }
 
 func (c *copies) transact(how func(*bbolt.DB, func(*bbolt.Tx) error) error, f func(*bbolt.Tx) error) (err error) {
@@ -74,13 +56,10 @@ func (c *copies) transact(how func(*bbolt.DB, func(*bbolt.Tx) error) error, f fu
 	if c.db == nil {
 		return nil
 	}
-	defer func() {
-		if errors.Is(err, errDamaged) {
-			c.db = nil
-		}
-	}()
-	defer survive(c.db.Path(), debug.SetPanicOnFault(true), &err)
-	return how(c.db, f)
+	if err = Guard(c.db.Path(), func() error { return how(c.db, f) }); errors.Is(err, ErrDamaged) {
+		c.db = nil
+	}
+	return err
 }
 
 func (c *copies) close() {
@@ -197,11 +176,13 @@ func (c *copies) store(segments []segment) error {
 	})
 }
 
-// Copy brings the local copies of some aggregates up to the given positions. Only one may run at a time.
+// Copy brings the local copies of some aggregates up to the given positions.
 func (l *Log) Copy(ctx context.Context, through map[Name]uint64) error {
 	if l.copies == nil {
 		return nil
 	}
+	l.copying.Lock()
+	defer l.copying.Unlock()
 	var done []segment
 	held := 0
 	for name, end := range through {

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,7 @@ type Log struct {
 	opts       Options
 	group      group
 	copies     *copies
+	copying    sync.Mutex // keeps a copy in progress from bringing back what is purged
 	recent     atomic.Uint64
 }
 

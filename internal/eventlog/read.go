@@ -43,6 +43,22 @@ func (l *Log) ReadKinds(ctx context.Context, kind string, after, through uint64)
 	return l.scan(ctx, "log.*."+kind+".>", after, through)
 }
 
+// ReadAll yields every commit after a position.
+func (l *Log) ReadAll(ctx context.Context, after uint64) iter.Seq2[Record, error] {
+	return l.scan(ctx, "log.>", after, 0)
+}
+
+// At returns the commit at a position, which has Pos 0 if there is none.
+func (l *Log) At(ctx context.Context, pos uint64) (Record, error) {
+	m, err := l.log.GetMsg(ctx, pos)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return Record{}, nil
+	} else if err != nil {
+		return Record{}, unavailable(ctx, err)
+	}
+	return Record{Name: nameOf(m.Subject), Pos: m.Sequence, Data: m.Data}, nil
+}
+
 // scan uses direct gets, which leave no consumer behind when the daemon dies.
 func (l *Log) scan(ctx context.Context, filter string, after, through uint64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {

@@ -54,6 +54,7 @@ type Proposed struct {
 	Run       string     `json:"run"`
 	Proposals []Proposal `json:"proposals"`
 	Usage     chat.Usage `json:"usage"`
+	Model     string     `json:"model,omitzero"`
 }
 
 // Filed says where a proposal, counted from 0, went.
@@ -77,6 +78,8 @@ type Failed struct {
 	Error string `json:"error"`
 	// Usage is that of an answer that could not be used.
 	Usage chat.Usage `json:"usage,omitzero"`
+	// Model is set if the run got as far as calling it.
+	Model string `json:"model,omitzero"`
 	// Observed is how many observations the repository had by then.
 	Observed int `json:"observed"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
@@ -32,7 +33,10 @@ type Config struct {
 	Registry *registry.Registry
 	States   tickets.States
 	Model    Model
-	Masker   *text.Masker
+	// ModelName is what calls are accounted to.
+	ModelName string
+	Budget    Budget
+	Masker    *text.Masker
 }
 
 // Service serves the harvest of every repository.
@@ -45,13 +49,15 @@ type Service struct {
 	mu      sync.Mutex
 	tallies map[string]*tally
 	pending map[string]bool
+	held    map[string]*time.Timer
 }
 
 // New adds the harvest to a set that has not been loaded yet.
 func New(set *aggregate.Set, c Config) *Service {
-	s := &Service{Config: c, nudged: make(chan struct{}, 1), tallies: map[string]*tally{}, pending: map[string]bool{}}
+	s := &Service{Config: c, nudged: make(chan struct{}, 1), tallies: map[string]*tally{}, pending: map[string]bool{}, held: map[string]*time.Timer{}}
 	s.store = aggregate.New[*state, Summary](set, aggregate.Kind[*state]{Name: "source.harvest", Catalog: Catalog, New: newState, Indexed: true})
 	s.store.Observe(func(c aggregate.Commit[Summary]) { s.nudge(c.Summary.Repo) })
+	s.store.Observe(s.charge)
 	c.Builds.Store().Observe(s.observe)
 	return s
 }

@@ -13,6 +13,7 @@ import (
 	"orchestrator/internal/chat"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
+	"orchestrator/internal/session"
 	"orchestrator/internal/text"
 )
 
@@ -56,7 +57,16 @@ type run struct {
 	went      map[int]string
 }
 
+// spend leaves the cost unknown once any attempt was unpriced.
 func (r *run) spend(u chat.Usage) {
+	switch {
+	case r.Usage == chat.Usage{}:
+		r.Usage.Cost = u.Cost
+	case u.Cost != nil && r.Usage.Cost != nil:
+		r.Usage.Cost = new(*r.Usage.Cost + *u.Cost)
+	case u != chat.Usage{}:
+		r.Usage.Cost = nil
+	}
 	r.Usage.InputTokens += u.InputTokens
 	r.Usage.OutputTokens += u.OutputTokens
 	r.Usage.CachedTokens += u.CachedTokens
@@ -94,7 +104,8 @@ type Summary struct {
 	Running string `json:"running,omitzero"`
 	Failed  int    `json:"failed,omitzero"`
 	// FailedAt is the count of observations at the last failure, until a run completes.
-	FailedAt int `json:"failedAt,omitzero"`
+	FailedAt int           `json:"failedAt,omitzero"`
+	Spend    session.Spend `json:"spend,omitzero"`
 }
 
 // due reports whether a run should start by itself. After a failure only newer
@@ -130,6 +141,7 @@ func (s *state) find(id string) *run {
 
 func (s *state) Apply(e event.Event) {
 	m := &s.summary
+	m.Spend.Add(spendOf(e))
 	switch p := e.Payload.(type) {
 	case *GateSet:
 		m.Repo, m.GateClosed = p.Repo, !p.Open

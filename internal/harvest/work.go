@@ -106,6 +106,8 @@ func (s *Service) step(ctx context.Context, repo string) error {
 	}
 	var outcome event.Payload
 	switch next := r.next(); {
+	case r.proposals == nil && s.hold(repo):
+		return nil
 	case r.proposals == nil:
 		outcome, err = s.propose(ctx, repo, &r)
 	case next >= 0:
@@ -158,15 +160,17 @@ func (s *Service) propose(ctx context.Context, repo string, r *run) (event.Paylo
 	defer cancel()
 	reply, err := s.Model.Complete(ctx, req, nil)
 	if err != nil {
-		return nil, fmt.Errorf("ask the model: %w", err)
+		f := s.failure(repo, r, fmt.Errorf("ask the model: %w", err))
+		f.Model = s.ModelName
+		return f, nil
 	}
 	proposals, err := proposalsOf(reply, len(r.claim), open, s.Masker)
 	if err != nil {
 		f := s.failure(repo, r, fmt.Errorf("the model's answer cannot be used: %w", err))
-		f.Usage = reply.Usage
+		f.Usage, f.Model = reply.Usage, s.ModelName
 		return f, nil
 	}
-	return &Proposed{r.ID, proposals, reply.Usage}, nil
+	return &Proposed{r.ID, proposals, reply.Usage, s.ModelName}, nil
 }
 
 // file names no state, so the ticket goes to triage. The key makes a repeat after a crash return the same ticket.

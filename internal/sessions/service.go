@@ -4,7 +4,6 @@ package sessions
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -118,13 +117,7 @@ func (s *Service) Stand(ctx context.Context, name, repo string, want Standing) (
 	if err != nil {
 		return "", err
 	}
-	id := name
-	for n := 2; ; n++ {
-		if h, _ := s.store.Head(id); h.Summary.Status != session.StatusArchived {
-			break
-		}
-		id = fmt.Sprintf("%.56s-%d", name, n)
-	}
+	id := s.standingID(name, repo)
 	_, err = turn.Run(ctx, s.engine, turn.Command[aggregate.None]{
 		Session: id, Intent: aggregate.Intent{Actor: event.Daemon},
 		Decide: func(tx *turn.Tx) (event.Plan, error) {

@@ -1,0 +1,47 @@
+package builds_test
+
+import (
+	"testing"
+	"time"
+
+	"orchestrator/internal/builds"
+	"orchestrator/internal/eventlog"
+	"orchestrator/internal/logtest"
+	rt "orchestrator/internal/registry/registrytest"
+)
+
+func TestExpiryKeepsSharedBlobsAndUnfinishedRuns(t *testing.T) {
+	log := logtest.Open(t)
+	c := start(t, log)
+	c.Do("builds.report", rt.In{"slug": "b", "type": "x.y", "artifacts": rt.In{"log": "same", "junit": "old"}})
+	var repo string
+	for _, h := range c.service.Store().Heads {
+		repo = h.Summary.Repo
+	}
+	advance := func(e builds.Entry) {
+		rt.Equal(t, c.service.Advance(t.Context(), repo, "run", func(builds.Run) (builds.Advance, error) {
+			return builds.Advance{Ticket: "T-1", Entries: []builds.Entry{e}}, nil
+		}), nil)
+	}
+	advance(builds.Entry{Type: builds.TypeCreated, Artifacts: map[string]string{"log": "step"}})
+	cutoff := time.Now().Add(time.Millisecond)
+	<-time.After(time.Until(cutoff))
+	c.Do("builds.report", rt.In{"slug": "b", "type": "x.y", "artifacts": rt.In{"log": "same"}})
+	rt.Equal(t, c.service.ExpireArtifacts(t.Context(), cutoff), nil)
+
+	c = start(t, log)
+	rt.Equal(t, c.service.ExpireArtifacts(t.Context(), cutoff), nil)
+	rt.Equal(t, c.service.Store().Cached(), 0)
+	c.Fails("builds.artifact", rt.In{"slug": "b", "rev": 1}, 404, "expired")
+	rt.Equal(t, *rt.Get[builds.ArtifactResult](c.Client, "builds.artifact", rt.In{"slug": "b"}).Content, "same")
+	c.Do("builds.artifact", rt.In{"slug": "run"})
+	if _, err := log.ReadBlob(t.Context(), c.service.Store().Name(builds.ID(repo, "b")), eventlog.BlobOf([]byte("old")), 0, 3); err == nil {
+		t.Error("the bytes are still stored")
+	}
+	c.Do("builds.report", rt.In{"slug": "b", "type": "x.y", "artifacts": rt.In{"junit": "old"}})
+	rt.Equal(t, *rt.Get[builds.ArtifactResult](c.Client, "builds.artifact", rt.In{"slug": "b", "kind": "junit"}).Content, "old")
+
+	advance(builds.Entry{Type: builds.TypeCompleted})
+	rt.Equal(t, c.service.ExpireArtifacts(t.Context(), cutoff), nil)
+	c.Fails("builds.artifact", rt.In{"slug": "run"}, 404, "expired")
+}
