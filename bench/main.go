@@ -51,7 +51,7 @@ type bench struct {
 }
 
 func main() {
-	parts := flag.String("run", "small,large,concurrent,overload,sandbox,dispatch", "the parts to run")
+	parts := flag.String("run", "small,large,concurrent,overload,sandbox,dispatch,night", "the parts to run")
 	keep := flag.String("dir", "", "keep the stores in this `directory`, and reuse those already there")
 	flag.Parse()
 	log.SetFlags(0)
@@ -75,7 +75,7 @@ func run(ctx context.Context, parts []string, keep string) error {
 	}
 	for _, part := range parts {
 		b := &bench{ctx: ctx, model: new(model), Daemon: &harness.Daemon{Binary: binary, Dir: filepath.Join(scratch, part)}}
-		measure := map[string]func() error{"concurrent": b.concurrent, "overload": b.overload, "sandbox": b.sandbox, "dispatch": b.dispatch}[part]
+		measure := map[string]func() error{"concurrent": b.concurrent, "overload": b.overload, "sandbox": b.sandbox, "dispatch": b.dispatch, "night": b.night}[part]
 		if i := slices.IndexFunc(sizes, func(s size) bool { return s.name == part }); i >= 0 {
 			b.size, measure, b.Dir = sizes[i], b.store, filepath.Join(cmp.Or(keep, scratch), part)
 		}
@@ -90,12 +90,14 @@ func run(ctx context.Context, parts []string, keep string) error {
 	return nil
 }
 
+const unbounded = "context_tokens = 10_000_000\n"
+
 func (b *bench) with(measure func() error) error {
 	server := httptest.NewServer(b.model)
 	defer server.Close()
 	defer b.Kill()
 	// The model is free and its window unbounded, so neither budget may cut a run short.
-	b.Config = fmt.Sprintf("[model]\nname = \"scripted\"\nbase_url = %q\ncontext_tokens = 10_000_000\n"+
+	b.Config = fmt.Sprintf("[model]\nname = \"scripted\"\nbase_url = %q\n"+unbounded+
 		"[orchestrator]\nmax_tokens_per_day = 0\nmax_wake_turns_per_hour = 100_000\n", server.URL+"/v1")
 	b.ids.Store(time.Now().UnixMicro())
 	if err := errors.Join(os.MkdirAll(b.Dir, 0o700), b.Start()); err != nil {

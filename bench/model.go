@@ -15,6 +15,7 @@ import (
 const (
 	work = "[bench:work]" // reads the notes, writes them, answers
 	gate = "[bench:gate]" // files a ready ticket, which needs approval, and answers
+	file = "[bench:file]" // files a ticket and answers
 	talk = "[bench:talk]" // answers
 )
 
@@ -22,6 +23,7 @@ var answer = strings.Repeat("The notes list each open item with its owner. ", 8)
 
 var scripts = map[string][]string{
 	work: {callOf("notes_read", `{}`), callOf("notes_write", `{"document":"`+answer[:200]+`"}`)},
+	file: {callOf("tickets_create", `{"title":"A test fails"}`)},
 	gate: {callOf("tickets_create", `{"title":"Retry the upload on a 503","state":"ready"}`)},
 }
 
@@ -34,7 +36,9 @@ func callOf(tool, arguments string) string {
 type model struct {
 	delay   atomic.Int64 // a time.Duration
 	arrival atomic.Int64 // of the latest request, in Unix nanoseconds
-	bodies  sync.Pool
+	// calls counts all requests, and summaries those of compactions.
+	calls, summaries atomic.Int64
+	bodies           sync.Pool
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -47,7 +51,10 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.arrival.Store(time.Now().UnixNano())
 	var script []string
 	turn := buf.Bytes()
-	if i := bytes.LastIndex(turn, []byte("[bench:")); i >= 0 {
+	m.calls.Add(1)
+	if !bytes.Contains(turn, []byte(`"tools":[`)) { // a compaction, whose history names scripts too
+		m.summaries.Add(1)
+	} else if i := bytes.LastIndex(turn, []byte("[bench:")); i >= 0 {
 		script, turn = scripts[string(turn[i:min(i+len(work), len(turn))])], turn[i:]
 	}
 	step := bytes.Count(turn, []byte(`"tool_call_id"`))

@@ -80,7 +80,7 @@ func (a audience) hear(m memory, f fact, now time.Time) (out []message) {
 		out = a.failure(m, f, p)
 	case *session.MessagePosted:
 		if p.Schedule != "" && a.wants(config.NotifySchedule, f) {
-			waiting := append(m.Asked[f.session], asked{p.Schedule, f.Seq})
+			waiting := slices.Concat(m.Asked[f.session], []asked{{p.Schedule, f.Seq}})
 			m.Asked[f.session] = waiting[max(0, len(waiting)-2*session.MaxSchedules):]
 		}
 	case *session.StepCompleted:
