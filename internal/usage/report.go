@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"orchestrator/internal/access"
@@ -60,7 +60,7 @@ func (s *Sum) add(c *Call) {
 }
 
 func (s Sum) closed() Sum {
-	s.PricedCost = math.Round(s.PricedCost*1e12) / 1e12 // what is beyond that comes of adding floats
+	s.PricedCost, _ = strconv.ParseFloat(strconv.FormatFloat(s.PricedCost, 'g', 10, 64), 64) // further digits come of adding floats
 	if s.UnpricedCalls == 0 {
 		s.Cost = new(s.PricedCost)
 	}
