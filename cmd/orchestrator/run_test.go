@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 func (w *world) build(op, slug, members string) result {
@@ -55,7 +57,7 @@ func TestRunReports(t *testing.T) {
 	events := w.build("events", "b", "").is("events.2.type", "phase.failed", "events.2.payload.phase", "test", "events.2.payload.exitCode", "3", "events.3.payload.outcome", "failed")
 	equal(t, strings.Contains(events.out, secret), false)
 	w.build("artifact", "b", "").is("content", "[REDACTED] [REDACTED]\n")
-	w.start("tail", "oncall").stdout.await("phase.failed on build b")
+	w.start("tail", gjson.Get(w.ok("failures", "--json").out, "failures.0.session").Str).stdout.await("phase.failed on build b")
 
 	ci.run("run", "--slug", "c", "--", "no-such-program").exits(127).says("no-such-program")
 	w.build("artifact", "c", "").prints("no-such-program")
