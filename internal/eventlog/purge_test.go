@@ -34,7 +34,8 @@ func TestAPurgeLeavesNothingButKeepsTheCacheOfOthers(t *testing.T) {
 	if _, err := log.ReadBlob(t.Context(), name, blob, 0, 4); err == nil {
 		t.Error("its blob is still there")
 	}
-	for r := range log.Read(t.Context(), name, 0, 0) {
+	for r, err := range log.Read(t.Context(), name, 0, 0) {
+		must(err)
 		t.Fatalf("commit %d is still there", r.Pos)
 	}
 	log.Close()
