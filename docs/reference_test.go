@@ -17,9 +17,11 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/daemon"
 	"orchestrator/internal/event"
+	"orchestrator/internal/failures"
 	"orchestrator/internal/harvest"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/repository"
+	"orchestrator/internal/retention"
 	"orchestrator/internal/session"
 )
 
@@ -135,7 +137,9 @@ func events() string {
 		"\n## Build events from reporters\n\n" + reports +
 		"\n## Build events from operators\n\n" + catalog(builds.Catalog) +
 		"\n## Repository events\n\n" + catalog(repository.Catalog) +
-		"\n## Harvest events\n\n" + catalog(harvest.Catalog)
+		"\n## Harvest events\n\n" + catalog(harvest.Catalog) +
+		"\n## Failure events\n\n" + catalog(failures.Catalog) +
+		"\n## Purge events\n\n" + catalog(retention.Catalog)
 }
 
 func names(list []string) string {

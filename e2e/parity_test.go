@@ -53,6 +53,10 @@ var parityCases = [][3]string{
 	{"builds.events", `{"slug":"b"}`, `{"slug":"b","waitSeconds":31}`},
 	{"builds.get", `{"slug":"b"}`, `{"slug":"none"}`},
 
+	{"builds.report", `{"repo":"$R","slug":"f","type":"phase.failed","payload":{"cause":"X"}}`, `{"repo":"$R","slug":"f"}`},
+	{"failures.list", `{}`, `{"cursor":"x"}`},
+	{"failures.get", `{"cause":"X"}`, `{"cause":"none"}`},
+
 	{"repository.settings", `{"setting":"auto-merge-default","enabled":true}`, `{"setting":"colour"}`},
 	{"repository.bulk_control", `{"action":"pause"}`, `{"action":"abort"}`},
 	{"repository.status", `{}`, `{"verbose":true}`},
@@ -76,9 +80,14 @@ var parityCases = [][3]string{
 	{"sessions.resume", `{"session":"$F","waitSeconds":60}`, `{"session":"none"}`},
 	{"sessions.post", `{"session":"$F","text":"CALL tickets_move {\"id\":\"T-1\",\"state\":\"done\"}","waitSeconds":60}`, `{"session":"$F","text":1}`},
 	{"sessions.cancel", `{"session":"$F","waitSeconds":60}`, `{"session":"none"}`},
+	{"sessions.request", `{"session":"$F","seq":5}`, `{"session":"$F","seq":1}`},
+	{"sessions.fork", `{"session":"$F","seq":5,"id":"$F-fork"}`, `{"session":"$F","seq":999}`},
+	{"sessions.schedule", `{"session":"$F","schedules":[]}`, `{"session":"$F","schedules":[{"name":"n","cron":"x","text":"x"}]}`},
 	{"sessions.get", `{"session":"$F"}`, `{"session":"none"}`},
 	{"sessions.list", `{"repo":"$R"}`, `{"status":"asleep"}`},
 	{"sessions.archive", `{"session":"$F"}`, `{"session":"none"}`},
+	{"usage.report", `{"repo":"$R"}`, `{"since":"yesterday"}`},
+	{"sessions.purge", `{"session":"$F"}`, `{"session":"$F-fork"}`},
 }
 
 // obey is a model that makes the call which a message spells out.
