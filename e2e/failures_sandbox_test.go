@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
 	"time"
@@ -25,5 +26,14 @@ func TestAChildHasItsOwnSandboxUntilItIsArchived(t *testing.T) {
 		} else if time.Now().After(deadline) {
 			t.Fatalf("sandboxes are left: %q", left)
 		}
+	}
+}
+
+func TestAChildsSandboxIsAtTheFailingCommit(t *testing.T) {
+	dir, first := twoCommits(t)
+	w := start(t, once(call("sandbox.exec", `{"command":"cat version"}`)), splitting+fmt.Sprintf("path = %q\n", dir))
+	for key, commit := range map[string]string{"full": first, "short": first[:8]} {
+		w.ok("builds.report", failureOf(key, key, commit, "trunk"))
+		want(t, key, w.await(w.childOf(key).Get("id").Str, "tool.completed").Get("payload.result.stdout"), "1\n")
 	}
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -84,7 +85,7 @@ func TestARecurrenceWakesOnlyWithNews(t *testing.T) {
 	w.failOn("main", "b3", "X")
 	w.failOn("main", "b4", "X")
 	want(t, "occurrences", w.occurrences(), "[4]")
-	contains(t, string(w.lastRequest().Body), "reached the default branch")
+	contains(t, string(w.lastRequest().Body), "reached the default branch", "give sandbox.reset")
 	w.ok("tickets.move", in{"repo": repo, "id": "T-1", "state": "done"})
 	w.failOn("main", "b5", "X")
 	w.ok("sessions.archive", in{"session": first})
@@ -145,6 +146,41 @@ func TestTheDefaultBranchGoesFirstAndASuspendedChildHoldsNoPlace(t *testing.T) {
 	w.ok("approvals.answer", in{"id": held.Get("id").Str, "decision": "approve", "input": in{"title": "Edited"}, "waitSeconds": 60})
 	want(t, "occurrences", w.occurrences(), "[2]")
 	want(t, "held by the budget", w.cause("T8").Get("waitingUntil").Exists(), true)
+}
+
+func TestTheDefaultBranchHasAnHourlyAllowanceOfItsOwn(t *testing.T) {
+	w := start(t, once(say("Seen.")), "[orchestrator]\nmax_wake_turns_per_hour = 2\n"+splitting)
+	for _, branch := range []string{"topic", "main"} {
+		for i := range 3 {
+			key := fmt.Sprint(branch, i)
+			w.ok("builds.report", failureOf(key, key, "c", branch))
+		}
+	}
+	w.caughtUp()
+	w.restart()
+	want(t, "waiting", w.ok("failures.list", in{"repo": repo}).Get("failures.#(waiting==true)#.cause"), `["main2","topic2"]`)
+}
+
+// twoCommits makes a repository on the branch trunk whose file "version" says 1 and then 2, and returns the first commit.
+func twoCommits(t *testing.T) (dir, first string) {
+	t.Helper()
+	git := exec.Command("sh", "-ec", `git init -qb trunk; for v in 1 2; do echo $v >version; git add .; git -c user.name=t -c user.email=t@example.com commit -qm $v; done; git rev-parse HEAD~1`)
+	git.Dir = t.TempDir()
+	out, err := git.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return git.Dir, strings.TrimSpace(string(out))
+}
+
+func TestALocalRepositorysDefaultBranchNeedsNoSetting(t *testing.T) {
+	dir, _ := twoCommits(t)
+	w := start(t, once(say("Seen.")), splitting+fmt.Sprintf("path = %q\n", dir))
+	for branch, isDefault := range map[string]bool{"trunk": true, "refs/heads/trunk": true, "topic": false, "": false} {
+		key := fmt.Sprintf("X%d%t", len(branch), isDefault)
+		w.failOn(branch, key, key)
+		want(t, "the default mark of "+branch, w.cause(key).Get("defaultBranch").Bool(), isDefault)
+	}
 }
 
 func TestCausesComeFromThePhasesOwnArtifactsAndFlakesAreMarked(t *testing.T) {

@@ -171,6 +171,11 @@ func (s *Source) defaultBranches(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.defaultsIn(out), nil
+}
+
+// defaultsIn reads the output of ls-remote --symref.
+func (s *Source) defaultsIn(out string) []string {
 	targets := map[string]string{}
 	for line := range strings.Lines(out) {
 		if f := strings.Fields(line); len(f) == 3 && f[0] == "ref:" {
@@ -178,9 +183,9 @@ func (s *Source) defaultBranches(ctx context.Context) ([]string, error) {
 		}
 	}
 	if s.hasWorkTree() { // its HEAD is only where the user happens to be
-		return []string{targets[originHeads+"HEAD"], "main", "master", targets["HEAD"]}, nil
+		return []string{targets[originHeads+"HEAD"], "main", "master", targets["HEAD"]}
 	}
-	return []string{targets["HEAD"], "main", "master"}, nil
+	return []string{targets["HEAD"], "main", "master"}
 }
 
 func (s *Source) hasWorkTree() bool {

@@ -7,12 +7,7 @@ import (
 )
 
 func (a *app) wireFailures(context.Context, Options) error {
-	c := failures.Config{Engine: a.engine, Builds: a.builds, Tickets: a.tickets, Base: func(repo string) string {
-		if source, err := a.sources.Source(repo); err == nil {
-			return source.Repo.Base
-		}
-		return ""
-	}}
+	c := failures.Config{Engine: a.engine, Builds: a.builds, Tickets: a.tickets, Sources: a.sources}
 	if a.sandboxes != nil {
 		c.Retire = a.sandboxes.Remove
 	}

@@ -47,6 +47,9 @@ func (l *ledger) decide(r report) (events []event.Payload) {
 		for _, parent := range r.parents {
 			if why, wake := l.news(r, parent); wake {
 				f := r.failure
+				if k := l.child(slot{f.Cause, parent}); k != nil && k.Session != "" && f.Seen.Commit != "" {
+					why += "; a sandbox stays where it was, so give sandbox.reset this build's commit before you reproduce it"
+				}
 				events = append(events, &Assigned{f.Cause, parent, explained(r.wake, why), f.Seen.Commit, f.Default, r.ticket.Closure})
 			}
 		}

@@ -52,7 +52,7 @@ func (s *Service) heldUntil(l *ledger, at slot, now time.Time) time.Time {
 	if s.alive(l.child(at).Session) {
 		return time.Time{}
 	}
-	return l.nextStart(at.Parent, s.Engine.Limits.WakeTurnsPerHour, now)
+	return l.nextStart(at, s.Engine.Limits.WakeTurnsPerHour, now)
 }
 
 // dispatch hands over all of a ledger's wakes that may go now. The caller holds s.writing.

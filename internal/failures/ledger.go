@@ -34,8 +34,8 @@ type ledger struct {
 	Diverted latest[bool]
 	// Queue has the children that wakes are waiting for, oldest first.
 	Queue []slot
-	// Starts are when each parent's children of the last hour began.
-	Starts map[string][]time.Time
+	// Starts are when each parent's children of the last hour began, and DefaultStarts those for the default branch.
+	Starts, DefaultStarts map[string][]time.Time
 }
 
 type slot struct{ Cause, Parent string }
@@ -96,7 +96,7 @@ func (l *latest[V]) put(key string, v V) {
 }
 
 func newLedger(string) *ledger {
-	return &ledger{Causes: map[string]*cause{}, Starts: map[string][]time.Time{}}
+	return &ledger{Causes: map[string]*cause{}, Starts: map[string][]time.Time{}, DefaultStarts: map[string][]time.Time{}}
 }
 
 type summary struct {
@@ -217,18 +217,30 @@ func (l *ledger) hand(p *Handed, now time.Time) {
 		return
 	}
 	if p.Session != k.Session {
-		l.Starts[p.Parent] = append(slices.DeleteFunc(l.Starts[p.Parent], func(t time.Time) bool { return now.Sub(t) >= time.Hour }), now)
+		l.Starts[p.Parent] = started(l.Starts[p.Parent], now)
+		if k.Default {
+			l.DefaultStarts[p.Parent] = started(l.DefaultStarts[p.Parent], now)
+		}
 	}
 	k.Session, k.Generation, l.Causes[p.Cause].Session = p.Session, p.Generation, p.Session
+}
+
+func started(starts []time.Time, now time.Time) []time.Time {
+	return append(slices.DeleteFunc(starts, func(t time.Time) bool { return now.Sub(t) >= time.Hour }), now)
 }
 
 func wakesAfter(all []*session.WakeQueued, position uint64) []*session.WakeQueued {
 	return slices.DeleteFunc(slices.Clone(all), func(w *session.WakeQueued) bool { return w.Position <= position })
 }
 
-// nextStart is when a parent may start another child, given the most in an hour. Zero is no wait.
-func (l *ledger) nextStart(parent string, most int, now time.Time) time.Time {
-	if starts := l.Starts[parent]; most > 0 && len(starts) >= most {
+// nextStart is when a child may start, given the most in an hour. Zero is no wait.
+// Other branches cannot use up the default branch's allowance.
+func (l *ledger) nextStart(at slot, most int, now time.Time) time.Time {
+	starts := l.Starts[at.Parent]
+	if l.child(at).Default {
+		starts = l.DefaultStarts[at.Parent]
+	}
+	if most > 0 && len(starts) >= most {
 		if at := starts[len(starts)-most].Add(time.Hour); at.After(now) {
 			return at
 		}

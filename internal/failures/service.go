@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/builds"
+	"orchestrator/internal/checkout"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fingerprint"
 	"orchestrator/internal/repourl"
@@ -24,8 +24,7 @@ type Config struct {
 	Engine  *turn.Engine
 	Builds  *builds.Service
 	Tickets *tickets.Service
-	// Base returns a repository's configured default branch, or nothing.
-	Base func(repo string) string
+	Sources *checkout.Sources
 	// Retire, if set, removes what an archived child leaves behind. It is called again after each start.
 	Retire func(session string) error
 }
@@ -38,11 +37,13 @@ type Service struct {
 	// writing is held from a look at the ledgers until the commits that rest on it.
 	// No other aggregate is read under a ledger's lock, since tickets read ledgers under theirs.
 	writing sync.Mutex
+	// defaults, by repository, is guarded by writing.
+	defaults map[string]defaultBranch
 }
 
 // New adds the failures to a set that has not been loaded yet.
 func New(set *aggregate.Set, c Config) *Service {
-	s := &Service{Config: c, children: newChildren(), store: aggregate.New[*ledger, summary](set, aggregate.Kind[*ledger]{
+	s := &Service{Config: c, children: newChildren(), defaults: map[string]defaultBranch{}, store: aggregate.New[*ledger, summary](set, aggregate.Kind[*ledger]{
 		Name: "failures", Catalog: Catalog, New: newLedger, Indexed: true, Resident: true, CacheBytes: 64 << 20, Checkpoints: checkpoints,
 	})}
 	c.Engine.Store.Observe(s.children.observe)
@@ -185,10 +186,9 @@ func (s *Service) diagnose(ctx context.Context, n *wakes.Notice, scene builds.Sc
 		return nil, err
 	}
 	found := fingerprint.Of(evidence)
-	branch, base := strings.TrimPrefix(scene.Branch, "refs/heads/"), s.Base(n.Repo)
 	return &Recorded{Cause: tidy(found.Key), Source: found.Source, Tests: slices.Clone(found.Tests[:min(len(found.Tests), keptOccurrences)]),
 		Seen:    tickets.Sighting{Build: n.Build, Phase: scene.Phase, Commit: scene.Commit, Branch: scene.Branch, At: n.Event.TS},
-		Default: branch == cmp.Or(base, "main") || branch == cmp.Or(base, "master"),
+		Default: s.isDefault(ctx, n.Repo, scene.Branch),
 		Setup:   n.Event.Type == builds.TypeSetupFailed, Position: n.Position, Seq: n.Event.Seq}, nil
 }
 
