@@ -73,6 +73,11 @@ func (a audience) hear(m memory, f fact, now time.Time) (out []message) {
 			m.Stopped[p.Limit] = day
 		}
 		out = append(out, budget(f, p))
+	case *session.TurnResumed:
+		// A person can resume only while no daily budget is used up, so the next stop is news.
+		if p.Cause == session.Budget && f.Actor.Kind == event.Human {
+			clear(m.Stopped)
+		}
 	case *session.TurnFailed:
 		if p.RetryAt.IsZero() {
 			m.settle(f.session, p.Through)
@@ -132,7 +137,8 @@ func budget(f fact, p *session.TurnSuspended) message {
 	m := message{head: fmt.Sprintf("The budget `%s` has stopped %s.", p.Limit, f.where()),
 		foot: fmt.Sprintf("`orchestrator sessions resume %s` continues it now.", f.session)}
 	if p.Limit.Daily() {
-		m = message{head: fmt.Sprintf("The budget `%s` is used up, so every session waits.", p.Limit), foot: "To go on sooner, raise it in the config and restart the daemon."}
+		m = message{head: fmt.Sprintf("The budget `%s` is used up, so every session waits.", p.Limit),
+			foot: fmt.Sprintf("To go on sooner, raise it in the config, restart the daemon, and run `orchestrator sessions resume %s`, and the same for each session that has stopped.", f.session)}
 	}
 	if !p.Until.IsZero() {
 		m.head += " Work resumes by itself at " + p.Until.UTC().Format("15:04 UTC on 2 January") + "."

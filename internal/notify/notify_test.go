@@ -98,3 +98,17 @@ func TestWhatIsTold(t *testing.T) {
 		t.Errorf("left in memory: %v", m)
 	}
 }
+
+func TestARaisedBudgetThatIsUsedUpTheSameDayIsToldAgain(t *testing.T) {
+	now, m := time.Now(), newMemory()
+	told := func(by event.Actor, p event.Payload) int {
+		return len(audience{}.hear(m, fact{Event: event.Event{Actor: by, Payload: p}}, now))
+	}
+	stop, resumed := &session.TurnSuspended{Cause: session.Budget, Limit: session.TokenLimit, Until: now}, &session.TurnResumed{Cause: session.Budget}
+	if told(event.Daemon, stop)+told(event.Daemon, resumed)+told(event.Daemon, stop) != 1 {
+		t.Error("one stop was not told exactly once")
+	}
+	if told(event.Actor{Kind: event.Human}, resumed)+told(event.Daemon, stop) != 1 {
+		t.Error("the stop at the raised budget was not told")
+	}
+}
