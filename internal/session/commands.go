@@ -132,7 +132,7 @@ func (s *State) Resume(w World) (event.Plan, error) {
 	case t.Suspended.Cause == Approval:
 		return event.Plan{}, fault.Refused("session %s is waiting for approval %s; approve or deny it", s.ID, t.Calls[0].Approval.ID)
 	case w.dailyLimit() != "":
-		return event.Plan{}, fault.Refused("%s is used up until midnight UTC; raise it and restart the daemon to go on sooner", w.dailyLimit())
+		return event.Plan{}, fault.Refused("%s is used up until midnight UTC; to go on sooner, raise it, restart the daemon and resume again", w.dailyLimit())
 	}
 	return plan("Continue the turn of session "+s.ID+" past "+string(t.Suspended.Limit)+".", &TurnResumed{Turn: t.Turn, Cause: Budget}), nil
 }

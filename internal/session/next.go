@@ -128,7 +128,8 @@ func (s *State) expired(now time.Time) (events []event.Payload) {
 
 func (s *State) canResume(w World) bool {
 	stop := s.Turn.Suspended
-	return s.lifted() || stop.Limit.Daily() && w.dailyLimit() == "" || stop.Limit == WakeLimit && !w.Now.Before(stop.Until)
+	// A stop whose time has passed always ends, if only to give way to a new one, or its timer would spin.
+	return s.lifted() || stop.Limit.Daily() && w.dailyLimit() == "" || !stop.Until.IsZero() && !w.Now.Before(stop.Until)
 }
 
 // lifted reports that the log already has what a suspended turn was waiting for.
