@@ -2,6 +2,7 @@ package builds
 
 import (
 	"cmp"
+	"hash/crc32"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +76,9 @@ type Request struct {
 
 // Build is the fold of one build's log.
 type Build struct {
+	// command is a checksum of what the attempt runs, or 0 if it did not say.
+	command uint32
+
 	repo, slug          string
 	order, seq          int64
 	created, updated    time.Time
@@ -83,6 +87,7 @@ type Build struct {
 	pr                  *PullRequest
 	artifacts           map[string][]upload // by kind, oldest first
 	oldest              time.Time           // of the artifacts that have not expired
+	undeleted           []event.Blob        // of those that have, until their bytes are gone
 	uploads             int
 	observations        int
 	attempt
@@ -130,9 +135,13 @@ func (b *Build) Size() int {
 
 // Apply implements aggregate.State.
 func (b *Build) Apply(e event.Event) {
-	if p, ok := e.Payload.(*Expired); ok { // no news of the build, so not an update
+	switch p := e.Payload.(type) { // no news of the build, so not an update
+	case *Expired:
 		b.seq = e.Seq
 		b.applyExpired(p)
+		return
+	case *Deleted:
+		b.seq, b.undeleted = e.Seq, nil
 		return
 	}
 	b.seq, b.updated = e.Seq, e.TS
@@ -207,6 +216,7 @@ func (b *Build) applyReport(e event.Event, p gjson.Result) {
 		}
 	}
 	if e.Seq == 1 || e.Type == TypeCreated {
+		b.command = crc32.ChecksumIEEE([]byte(p.Get("command").Str))
 		b.startCommit = b.commit
 	}
 	// These facts often arrive after the end, and are worth having then too.

@@ -72,7 +72,8 @@ var Catalog = event.Extensible(
 	request(Abort, "The runner is to stop, clean up, and report `build.aborted`."),
 	request(Discard, "A queued build is dropped, at once."),
 	event.Define[Answered]("The open escalations were answered.", event.Human, event.Agent),
-	event.Define[Expired]("The artifacts stored before a time were deleted. It wakes nobody.", event.System),
+	event.Define[Expired]("The artifacts stored before a time can no longer be read. It wakes nobody.", event.System),
+	event.Define[Deleted]("The bytes of the expired artifacts were deleted. It wakes nobody.", event.System),
 )
 
 func request(a Action, doc string) event.Type {

@@ -10,12 +10,24 @@ import (
 	"orchestrator/internal/fault"
 )
 
-// Expired says that the bytes of the artifacts stored before a time are gone.
+// Expired says that the artifacts stored before a time can no longer be read. It is stored before their bytes go.
 type Expired struct {
 	Before time.Time `json:"before"`
 }
 
-const typeExpired = "retention.artifacts-expired"
+// Deleted says that the bytes of the expired artifacts are gone.
+type Deleted struct{}
+
+const (
+	typeExpired = "retention.artifacts-expired"
+	typeDeleted = "retention.artifacts-deleted"
+)
+
+// EventType implements event.Payload.
+func (*Deleted) EventType() string { return typeDeleted }
+
+// Quiet keeps the event from waking anyone.
+func (*Deleted) Quiet() {}
 
 // EventType implements event.Payload.
 func (*Expired) EventType() string { return typeExpired }
@@ -27,7 +39,15 @@ func (*Expired) Quiet() {}
 const noArtifacts = -1
 
 // oldestArtifact leaves out a build that the daemon's runner has not finished, since its steps read them.
+// A build with bytes still to delete is due at every sweep.
 func (b *Build) oldestArtifact() int64 {
+	if len(b.undeleted) > 0 {
+		return 1
+	}
+	return b.oldestKept()
+}
+
+func (b *Build) oldestKept() int64 {
 	if b.oldest.IsZero() || b.ticket != "" && !b.stage.Finished() {
 		return noArtifacts
 	}
@@ -44,8 +64,11 @@ func (b *Build) applyExpired(p *Expired) {
 	b.oldest = time.Time{}
 	for _, revisions := range b.artifacts {
 		for i := range revisions {
-			u := &revisions[i]
-			if u.Expired = u.Expired || u.at.Before(p.Before); !u.Expired {
+			switch u := &revisions[i]; {
+			case u.Expired:
+			case u.at.Before(p.Before):
+				u.Expired, b.undeleted = true, append(b.undeleted, u.blob())
+			default:
 				b.noteKept(u.at)
 			}
 		}
@@ -61,22 +84,18 @@ func (b *Build) available(u upload) error {
 		u.Rev, u.Kind, b.slug, u.at.Format(time.DateOnly))
 }
 
-// unneeded returns the blobs that only revisions from before a time have.
-func (b *Build) unneeded(before time.Time) map[event.Blob]bool {
-	old, kept := map[event.Blob]bool{}, []event.Blob{}
+// unneeded returns the blobs still to delete that no live revision shares.
+func (b *Build) unneeded() map[event.Blob]bool {
+	old := map[event.Blob]bool{}
+	for _, blob := range b.undeleted {
+		old[blob] = true
+	}
 	for _, revisions := range b.artifacts {
 		for _, u := range revisions {
-			switch {
-			case u.Expired:
-			case u.at.Before(before):
-				old[u.blob()] = true
-			default:
-				kept = append(kept, u.blob())
+			if !u.Expired {
+				delete(old, u.blob())
 			}
 		}
-	}
-	for _, blob := range kept {
-		delete(old, blob)
 	}
 	return old
 }
@@ -95,10 +114,7 @@ func (s *Service) ExpireArtifacts(ctx context.Context, before time.Time) error {
 		}
 	}
 	for id, intent := range due {
-		_, err := aggregate.Write(ctx, s.store, id, intent, func(tx *aggregate.Tx[*Build]) (aggregate.None, error) {
-			return aggregate.None{}, s.expire(ctx, tx, id, before)
-		})
-		if fault.HasCode(err, fault.CodeDamaged) {
+		if err := s.expire(ctx, id, intent, before); fault.HasCode(err, fault.CodeDamaged) {
 			slog.Error("a build's artifacts cannot expire", "error", err)
 		} else if err != nil {
 			return err
@@ -107,18 +123,29 @@ func (s *Service) ExpireArtifacts(ctx context.Context, before time.Time) error {
 	return nil
 }
 
-// expire deletes before it records, so that after a crash the build is still due and no bytes are left behind.
-func (s *Service) expire(ctx context.Context, tx *aggregate.Tx[*Build], id string, before time.Time) error {
-	if oldest := tx.State.oldestArtifact(); oldest == noArtifacts || oldest >= before.UnixMilli() {
-		return nil
-	}
-	for blob := range tx.State.unneeded(before) {
-		if err := s.log.DeleteBlob(ctx, s.store.Name(id), blob); err != nil {
-			return err
+// expire records before it deletes, so that a crash leaves nothing that looks like damage.
+// The build stays due until a second commit says that the bytes are gone.
+func (s *Service) expire(ctx context.Context, id string, intent aggregate.Intent, before time.Time) error {
+	_, err := aggregate.Write(ctx, s.store, id, intent, func(tx *aggregate.Tx[*Build]) (aggregate.None, error) {
+		if oldest := tx.State.oldestKept(); oldest != noArtifacts && oldest < before.UnixMilli() {
+			tx.Emit(event.Daemon, &Expired{before})
 		}
+		return aggregate.None{}, nil
+	})
+	if err != nil {
+		return err
 	}
-	tx.Emit(event.Daemon, &Expired{before})
-	return nil
+	return s.store.Update(ctx, id, func(tx *aggregate.Tx[*Build]) error {
+		for blob := range tx.State.unneeded() {
+			if err := s.log.DeleteBlob(ctx, s.store.Name(id), blob); err != nil {
+				return err
+			}
+		}
+		if len(tx.State.undeleted) > 0 {
+			tx.Emit(event.Daemon, &Deleted{})
+		}
+		return nil
+	})
 }
 
 // readBlob says so if the revision expired while it was being read.

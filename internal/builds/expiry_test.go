@@ -4,7 +4,9 @@ import (
 	"testing"
 	"time"
 
+	"orchestrator/internal/aggregate"
 	"orchestrator/internal/builds"
+	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/logtest"
 	rt "orchestrator/internal/registry/registrytest"
@@ -44,4 +46,27 @@ func TestExpiryKeepsSharedBlobsAndUnfinishedRuns(t *testing.T) {
 	advance(builds.Entry{Type: builds.TypeCompleted})
 	rt.Equal(t, c.service.ExpireArtifacts(t.Context(), cutoff), nil)
 	c.Fails("builds.artifact", rt.In{"slug": "run"}, 404, "expired")
+}
+
+func TestAnExpiryThatWasCutShortIsNoDamageAndEndsAtTheNextSweep(t *testing.T) {
+	log, ctx := logtest.Open(t), t.Context()
+	c := start(t, log)
+	c.Do("builds.report", rt.In{"slug": "b", "type": "x.y", "artifacts": rt.In{"log": "again", "junit": "old"}})
+	var id string
+	for id = range c.service.Store().Heads {
+		break
+	}
+	rt.Equal(t, c.service.Store().Update(ctx, id, func(tx *aggregate.Tx[*builds.Build]) error {
+		tx.Emit(event.Daemon, &builds.Expired{Before: tx.Now.Add(time.Millisecond)})
+		return nil
+	}), nil)
+
+	c = start(t, log)
+	c.Fails("builds.artifact", rt.In{"slug": "b", "kind": "junit"}, 404, "expired")
+	c.Do("builds.report", rt.In{"slug": "b", "type": "x.y", "artifacts": rt.In{"log": "again"}})
+	rt.Equal(t, c.service.ExpireArtifacts(ctx, time.Now().Add(-time.Hour)), nil)
+	if _, err := log.ReadBlob(ctx, c.service.Store().Name(id), eventlog.BlobOf([]byte("old")), 0, 3); err == nil {
+		t.Error("the bytes are still stored")
+	}
+	rt.Equal(t, *rt.Get[builds.ArtifactResult](c.Client, "builds.artifact", rt.In{"slug": "b"}).Content, "again")
 }

@@ -80,7 +80,7 @@ func (s *Service) events(ctx context.Context, call *registry.Call, in *EventsInp
 		}
 		var shown []jsontext.Value
 		for _, line := range lines {
-			if kind := gjson.GetBytes(line, "type").Str; call.Caller.Level != access.Reporter || Catalog.Lists(kind) && kind != typeExpired {
+			if kind := gjson.GetBytes(line, "type").Str; call.Caller.Level != access.Reporter || Catalog.Lists(kind) && kind != typeExpired && kind != typeDeleted {
 				shown = append(shown, aggregate.Label(line, "build", in.Slug))
 			}
 		}
