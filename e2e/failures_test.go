@@ -183,6 +183,19 @@ func TestALocalRepositorysDefaultBranchNeedsNoSetting(t *testing.T) {
 	}
 }
 
+func TestOnlyAPassOfTheSameCommandMarksAFlake(t *testing.T) {
+	w := start(t, once(say("Seen.")), splitting)
+	run := func(slug, command, end string) bool {
+		w.ok("builds.report", in{"repo": repo, "slug": slug, "type": "build.created", "commit": "c", "payload": in{"command": command}})
+		w.report(slug, end, in{"phase": "build", "cause": "X"})
+		w.caughtUp()
+		return w.cause("X").Get("flaky").Bool()
+	}
+	run("a", "make test", "phase.failed")
+	want(t, "after another command", run("b", "make lint", "phase.completed"), false)
+	want(t, "after the same command", run("c", "make test", "phase.completed"), true)
+}
+
 func TestCausesComeFromThePhasesOwnArtifactsAndFlakesAreMarked(t *testing.T) {
 	w := start(t, once(say("Seen.")), "")
 	send := func(slug, kind, commit string, payload, artifacts in) {

@@ -26,6 +26,8 @@ const (
 // Scene is where a build stood at one of its events.
 type Scene struct {
 	Commit, Branch, Phase string
+	// Command tells apart builds that run different commands.
+	Command uint32
 	// Failure is the seq of the attempt's latest phase.failed, or 0.
 	Failure int64
 	// Cancelled says that the build was aborted, or had been asked to.
@@ -35,7 +37,7 @@ type Scene struct {
 // SceneAt returns the scene just after an event of a build.
 func (s *Service) SceneAt(ctx context.Context, repo, slug string, e event.Event) (Scene, error) {
 	return aggregate.ViewAt(ctx, s.store, ID(repo, slug), e.Seq, func(b *Build) (Scene, error) {
-		scene := Scene{Commit: b.commit, Branch: b.branch, Phase: cmp.Or(nameAt(factsOf(e), "phase"), b.phase),
+		scene := Scene{Commit: b.commit, Branch: b.branch, Command: b.command, Phase: cmp.Or(nameAt(factsOf(e), "phase"), b.phase),
 			Cancelled: b.stage == Aborted || b.pendingAction() == Abort}
 		if e.Type == TypeSetupFailed {
 			scene.Phase = "setup"

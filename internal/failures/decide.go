@@ -39,8 +39,8 @@ type report struct {
 func (l *ledger) decide(r report) (events []event.Payload) {
 	switch {
 	case r.passed:
-		if r.scene.Commit != "" && !slices.Contains(l.Commits.Values[r.scene.Commit].Passed, r.scene.Phase) {
-			events = append(events, &Passed{r.scene.Commit, r.scene.Phase, r.position})
+		if r.scene.Commit != "" && !slices.Contains(l.Commits.Values[trial(r.scene.Commit, r.scene.Command)].Passed, r.scene.Phase) {
+			events = append(events, &Passed{r.scene.Commit, r.scene.Phase, r.scene.Command, r.position})
 		}
 	case r.failure != nil:
 		events = append(events, r.failure)

@@ -22,6 +22,7 @@ type Recorded struct {
 	Source   string           `json:"source"`
 	Tests    []string         `json:"tests,omitzero"`
 	Seen     tickets.Sighting `json:"seen"`
+	Command  uint32           `json:"command,omitzero"`
 	Default  bool             `json:"default,omitzero"`
 	Setup    bool             `json:"setup,omitzero"`
 	Position uint64           `json:"position"`
@@ -32,6 +33,7 @@ type Recorded struct {
 type Passed struct {
 	Commit   string `json:"commit"`
 	Phase    string `json:"phase,omitzero"`
+	Command  uint32 `json:"command,omitzero"`
 	Position uint64 `json:"position"`
 }
 

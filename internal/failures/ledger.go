@@ -126,9 +126,10 @@ func (l *ledger) Apply(e event.Event) {
 		l.record(p, e.Seq)
 	case *Passed:
 		l.Position = p.Position
-		r := l.Commits.Values[p.Commit]
+		key := trial(p.Commit, p.Command)
+		r := l.Commits.Values[key]
 		r.Passed = include(r.Passed, p.Phase)
-		l.judge(p.Commit, r)
+		l.judge(key, r)
 	case *Assigned:
 		l.assign(p)
 	case *Handed:
@@ -154,10 +155,19 @@ func (l *ledger) record(p *Recorded, seq int64) {
 	c.Recent = slices.Concat(c.Recent[max(0, len(c.Recent)-keptOccurrences+1):], []tickets.Sighting{p.Seen})
 	l.Builds.put(p.Seen.Build, lastFailure{p.Cause, p.Seq, p.Setup})
 	if p.Seen.Commit != "" {
-		r := l.Commits.Values[p.Seen.Commit]
+		key := trial(p.Seen.Commit, p.Command)
+		r := l.Commits.Values[key]
 		r.Failed = include(r.Failed, failedPhase{p.Seen.Phase, p.Cause})
-		l.judge(p.Seen.Commit, r)
+		l.judge(key, r)
 	}
+}
+
+// trial keys the results of a commit. That one command passes says nothing of another.
+func trial(commit string, command uint32) string {
+	if command == 0 {
+		return commit
+	}
+	return fmt.Sprint(commit, " ", command)
 }
 
 // judge marks the causes that failed in a phase which also passed on the commit.
