@@ -81,6 +81,7 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 			Approvals: []string{}, ApprovalTimeout: Duration{72 * time.Hour}, Wake: []string{"pr.*"}, MaxSteps: 5, MaxWakeTurnsPerHour: 6,
 			PublicURL: "https://ops.example.com", Skill: filepath.Join(dir, "skills/mine.md"), SecretsEnv: []string{"LICENCE"},
 		},
+		Retention: defaultRetention,
 		Repos: []Repo{
 			{URL: "https://github.com/acme/widgets", Origin: "git@github.com:Acme/Widgets.git", Path: "/home/ci/widgets", Session: "oncall", Concurrency: 1},
 			{URL: "file:///srv/Tools", Origin: "/srv/Tools", Path: filepath.Join(dir, "../tools"), Concurrency: 1},
