@@ -74,7 +74,7 @@ func operations(t *testing.T) string {
 	var b strings.Builder
 	for _, tools := range []bool{true, false} {
 		b.WriteString(map[bool]string{true: "## The agent's tools\n\n", false: "## For people and programs\n\n"}[tools])
-		for _, op := range daemon.Operations(config.Default()) {
+		for _, op := range daemon.Operations() {
 			if op.Tool == tools {
 				b.WriteString(operation(t, op))
 			}

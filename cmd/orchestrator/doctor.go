@@ -111,7 +111,9 @@ func checkSkill(cfg *config.Config) check {
 
 func checkRules(cfg *config.Config) check {
 	const name = "approval rules"
-	if inert := daemon.Inert(cfg); len(inert) > 0 {
+	if inert, err := daemon.Inert(cfg); err != nil {
+		return check{"tools", bad, err.Error(), "Correct the config; the daemon will not start as it is."}
+	} else if len(inert) > 0 {
 		return check{name, warning, strings.Join(inert, "\n"), "These hold nothing. Correct or remove them in approvals under [orchestrator]."}
 	}
 	if len(cfg.Orchestrator.Approvals) == 0 {

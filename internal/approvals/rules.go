@@ -19,6 +19,8 @@ type Tool struct {
 	Discriminator string
 	// Qualifiers are the values that the discriminator can take, or nil for any.
 	Qualifiers []string
+	// Held tools wait for a person whatever the list says.
+	Held bool
 }
 
 // Rules is a list of `tool` and `tool:qualifier` entries. The zero value holds nothing.
@@ -27,16 +29,30 @@ type Rules struct {
 	tools   map[string]bool
 }
 
+// Policy is the rules of every repository.
+type Policy struct {
+	Default Rules
+	// Repos has the repositories with a list of their own, which replaces the default.
+	Repos map[string]Rules
+}
+
+// For returns a repository's rules.
+func (p Policy) For(repo string) Rules {
+	if r, ok := p.Repos[repo]; ok {
+		return r
+	}
+	return p.Default
+}
+
 // Parse reads a list in any letter case. An entry that can match nothing is
 // inert, never an error, and comes back as a sentence that says why.
 func Parse(list []string, tools []Tool) (r Rules, inert []string) {
-	if len(list) == 0 {
-		return r, nil
-	}
-	r = Rules{entries: map[string]bool{Override: true}, tools: map[string]bool{Override: true}}
+	r = Rules{entries: map[string]bool{Override: len(list) > 0}, tools: map[string]bool{Override: len(list) > 0}}
 	names := make([]string, len(tools))
 	for i, t := range tools {
-		names[i] = t.Name
+		if names[i] = t.Name; t.Held {
+			r.entries[strings.ToLower(t.Name)], r.tools[strings.ToLower(t.Name)] = true, true
+		}
 	}
 	for _, entry := range list {
 		name, qualifier, qualified := split(entry)

@@ -54,6 +54,9 @@ func (f *file) checkRepos(repos []Repo) {
 		urlKey, sessionKey := child(table, "url"), child(table, "session")
 		repo.Path = f.resolve(child(table, "path"), repo.Path)
 
+		if repo.Mode != "" {
+			f.checkChoice(child(table, "mode"), &repo.Mode, ModeLive, ModeShadow)
+		}
 		f.checkPipeline(table, repo)
 		if i, err := session.CheckSchedules(repo.Schedules, time.Now()); err != nil {
 			f.reject(element(child(table, "schedules"), i), "is not usable: %v", err)

@@ -25,6 +25,10 @@ const (
 	APIChat      = "chat"
 	APIResponses = "responses"
 
+	// ModeLive and ModeShadow are the values of Repo.Mode.
+	ModeLive   = "live"
+	ModeShadow = "shadow"
+
 	maxFileKiB = 256
 )
 
@@ -40,6 +44,10 @@ type Config struct {
 	Orchestrator Orchestrator          `toml:"orchestrator" doc:"What wakes the agent, what it must ask before doing, and how much it may spend."`
 	Sandbox      Sandbox               `toml:"sandbox" doc:"How the agent's commands and build steps are isolated."`
 	Tickets      Tickets               `toml:"tickets" doc:"What the four ticket states are called."`
+	Routes       Routes                `toml:"routes" doc:"Which models do each task."`
+	Tools        []Tool                `toml:"tools" doc:"Your own tools: a script, or a lookup that the model answers."`
+	MCPServers   []MCPServer           `toml:"mcp_servers" doc:"MCP servers whose tools the agent gets."`
+	Verifiers    []Verifier            `toml:"verifiers" doc:"Checks on the results of tools."`
 	Retention    Retention             `toml:"retention" doc:"How long things are kept."`
 	Notify       []Notify              `toml:"notify" doc:"Where to post when a person is needed."`
 	Repos        []Repo                `toml:"repos" doc:"One table for each repository. With none, a daemon started in a git checkout serves that repository with a standing session named oncall."`
@@ -85,6 +93,8 @@ type Repo struct {
 	Origin      string             `toml:"-" json:"-"`
 	Path        string             `toml:"path" doc:"A local git repository to work from."`
 	Session     string             `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
+	Mode        string             `toml:"mode" default:"live" doc:"With shadow, the agent's writes are only previewed and recorded."`
+	Approvals   []string           `toml:"approvals" default:"those of [orchestrator]" doc:"This repository's own approval rules, which replace the others."`
 	Split       *bool              `toml:"split" default:"true" doc:"Whether the standing session hands each cause of failure to a session of its own."`
 	Schedules   []session.Schedule `toml:"schedules" doc:"Messages that are posted to the standing session at set times."`
 	Base        string             `toml:"base" default:"the repository's default branch" doc:"The branch that sandboxes and builds start from, and that builds merge into."`
@@ -146,6 +156,10 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 		f.checkSandbox(&cfg.Sandbox)
 		f.checkTickets(&cfg.Tickets)
 		f.checkRetention(&cfg.Retention)
+		f.checkRoutes(cfg)
+		f.checkTools(cfg.Tools)
+		f.checkMCPServers(cfg.MCPServers)
+		f.checkVerifiers(cfg.Verifiers)
 		f.checkNotify(cfg.Notify)
 		f.checkRepos(cfg.Repos)
 	}

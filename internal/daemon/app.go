@@ -46,7 +46,7 @@ type app struct {
 	// repos are the configured repositories, or else the checkout that the daemon started in.
 	repos []config.Repo
 	// held is the approval rules, once work has started.
-	held approvals.Rules
+	held approvals.Policy
 	sourceParts
 	sandboxParts
 	repositoryParts
@@ -94,9 +94,13 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 
 	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
 
-	a.repos = served(ctx, o)
+	a.repos, a.registry.Shadowed = served(ctx, o), map[string]bool{}
+	for _, repo := range a.repos {
+		a.registry.Shadowed[repo.URL] = repo.Mode == config.ModeShadow
+	}
 	for _, wire := range []func(context.Context, Options) error{a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
-		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention} {
+		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention,
+		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups, a.wireVerifiers} {
 		if err := wire(ctx, o); err != nil {
 			return nil, err
 		}
@@ -167,32 +171,47 @@ func (a *app) stand(ctx context.Context, o Options) error {
 	return err
 }
 
-func (a *app) rules(cfg *config.Config) (approvals.Rules, []string) {
+func (a *app) rules(cfg *config.Config) (policy approvals.Policy, inert []string) {
 	var tools []approvals.Tool
 	for _, op := range a.registry.Ops() {
 		if op.Tool {
-			tools = append(tools, approvals.Tool{Name: op.Name, Discriminator: op.Discriminator, Qualifiers: op.Qualifiers()})
+			tools = append(tools, approvals.Tool{Name: op.Name, Discriminator: op.Discriminator, Qualifiers: op.Qualifiers(), Held: op.Held})
 		}
 	}
-	return approvals.Parse(cfg.Orchestrator.Approvals, tools)
+	policy.Default, inert = approvals.Parse(cfg.Orchestrator.Approvals, tools)
+	policy.Repos = map[string]approvals.Rules{}
+	for _, repo := range cfg.Repos {
+		if repo.Approvals != nil {
+			rules, more := approvals.Parse(repo.Approvals, tools)
+			policy.Repos[repo.URL], inert = rules, append(inert, more...)
+		}
+	}
+	return policy, inert
 }
 
 // describe assembles the parts with no log behind them, for what they declare.
-func describe(cfg *config.Config) *app {
+func describe(cfg *config.Config) (*app, error) {
 	plain := *cfg
 	plain.Orchestrator.Skill = ""
-	a, _ := assemble(context.Background(), nil, Options{Config: &plain, describing: true, Getenv: func(string) string { return "" }}) // only a skill file can fail
-	return a
+	return assemble(context.Background(), nil, Options{Config: &plain, describing: true, Getenv: func(string) string { return "" }})
 }
 
 // Inert says which of a config's approval rules match nothing, and why.
-func Inert(cfg *config.Config) []string {
-	_, inert := describe(cfg).rules(cfg)
-	return inert
+// The error is one that would stop a daemon from starting.
+func Inert(cfg *config.Config) ([]string, error) {
+	a, err := describe(cfg)
+	if err != nil {
+		return nil, err
+	}
+	_, inert := a.rules(cfg)
+	return inert, nil
 }
 
-// Operations returns every operation of a daemon with that config. They cannot be called.
-func Operations(cfg *config.Config) []*registry.Op { return describe(cfg).registry.Ops() }
+// Operations returns every operation of a daemon with the default config. They cannot be called.
+func Operations() []*registry.Op {
+	a, _ := describe(config.Default()) // only what a config adds can fail
+	return a.registry.Ops()
+}
 
 // Masker masks the secrets that a daemon with this config and environment knows.
 func Masker(cfg *config.Config, getenv func(string) string, environ []string) *text.Masker {

@@ -91,6 +91,8 @@ type Proposal struct {
 	// Effects are the `tool:qualifier` rules that guard this write besides the
 	// call's own, such as "tickets.move:ready" on a create into ready.
 	Effects []string
+	// Repo is the call's repository, if it has one. The registry sets it.
+	Repo string
 }
 
 // Preview is what a dry run returns.

@@ -36,6 +36,7 @@ const (
 	CodeStale            = "stale"
 	CodeCancelled        = "cancelled"
 	CodeOutcomeUnknown   = "outcome-unknown"
+	CodeVerifierBlocked  = "verifier-blocked"
 	CodeApprovalRequired = "approval-required"
 )
 

@@ -207,7 +207,7 @@ func call[R any](ctx context.Context, s *Service, op string, input any, key stri
 	if err != nil {
 		return result, err
 	}
-	out, failure := s.Registry.Call(ctx, registry.Request{Op: op, Input: data, Key: key, Actor: author,
+	out, failure := s.Registry.Call(ctx, registry.Request{Op: op, Input: data, Key: key, Actor: author, Plumbing: true,
 		Caller: access.Principal{Name: access.Service, Level: access.Operator}})
 	if failure != nil {
 		return result, failure

@@ -90,7 +90,7 @@ func (s *stream) page(ctx context.Context) ([]jsontext.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, failure := s.face.cfg.Registry.Call(ctx, registry.Request{Op: "sessions.events", Input: input, Caller: s.caller})
+	result, failure := s.face.cfg.Registry.Call(ctx, registry.Request{Op: "sessions.events", Input: input, Caller: s.caller, Plumbing: true})
 	if failure != nil {
 		return nil, failure
 	}

@@ -30,7 +30,7 @@ const (
 // Config is what /mcp serves.
 type Config struct {
 	Registry *registry.Registry
-	Rules    approvals.Rules
+	Rules    approvals.Policy
 	Masker   *text.Masker
 	Version  string
 }

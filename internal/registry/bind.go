@@ -24,6 +24,7 @@ type bound struct {
 	op        *Op
 	input     any
 	qualifier string
+	repo      string
 	// rawRepo is the repository as sent, since masking would spoil a URL with credentials.
 	rawRepo string
 	// denied is the access failure of a call in doubt, which stands unless the call has run.
@@ -65,6 +66,7 @@ func (r *Registry) bind(req Request) (*bound, error) {
 			}
 		}
 		if repo := *in.repo(); repo != "" {
+			b.repo = repo
 			if err := deny(req.Caller.Reach(repo)); err != nil {
 				return nil, err
 			}
@@ -146,7 +148,7 @@ func (b *bound) withOwnEffect(p event.Proposal) event.Proposal {
 	if b.qualifier != "" {
 		own += ":" + b.qualifier
 	}
-	p.Effects = append([]string{own}, p.Effects...)
+	p.Effects, p.Repo = append([]string{own}, p.Effects...), b.repo
 	return p
 }
 

@@ -38,6 +38,10 @@ type Request struct {
 	// Committed, if set, is called when an operation that goes on to wait has its
 	// write on disk. It may be called more than once, or never.
 	Committed func()
+	// Verified, if set, gets the verifiers' verdicts on the result.
+	Verified func([]event.Verdict)
+	// Plumbing marks a call that a part of the daemon makes for its own ends. Neither shadow mode nor verifiers apply.
+	Plumbing bool
 }
 
 // The headers of a call, alike on every face that has them.
@@ -77,9 +81,16 @@ type Proposed struct {
 // Call runs a request and returns its result as JSON.
 func (r *Registry) Call(ctx context.Context, req Request) (result jsontext.Value, failure *fault.Error) {
 	defer func() { failure = r.settle(ctx, req.Op, failure, recover()) }()
-	out, err := r.call(ctx, req)
+	b, err := r.bind(req)
+	var out any
+	if err == nil {
+		out, err = r.call(ctx, b)
+	}
 	if err == nil {
 		result, err = marshalResult(out)
+	}
+	if _, previewed := out.(dryRunResult); err == nil && !previewed {
+		result, err = r.verify(ctx, b, result)
 	}
 	if err != nil {
 		return nil, fault.From(err)
@@ -130,16 +141,24 @@ func (r *Registry) shown(failure *fault.Error) *fault.Error {
 type dryRunResult struct {
 	DryRun  bool          `json:"dryRun"`
 	Preview event.Preview `json:"preview"`
+	// Shadow explains a dry run that the caller did not ask for.
+	Shadow string `json:"shadow,omitzero"`
 }
 
-func (r *Registry) call(ctx context.Context, req Request) (any, error) {
-	b, err := r.bind(req)
-	if err != nil {
-		return nil, err
-	}
-	if req.DryRun {
+// Shadows reports whether shadow mode turns the actor's call into a dry run.
+func (r *Registry) Shadows(op *Op, repo string, actor event.Actor) bool {
+	return actor.Kind == event.Agent && !op.Hints.ReadOnly && !op.Scratch && r.Shadowed[repo]
+}
+
+func (r *Registry) call(ctx context.Context, b *bound) (any, error) {
+	req := b.req
+	if shadowed := !req.Plumbing && r.Shadows(b.op, b.repo, req.Actor); shadowed || req.DryRun {
 		p, err := b.propose(ctx)
-		return dryRunResult{true, p.Preview}, err
+		out := dryRunResult{DryRun: true, Preview: p.Preview}
+		if shadowed {
+			out.Shadow = "This repository is in shadow mode: the call was recorded for a person to review, and changed nothing. Do not repeat it."
+		}
+		return out, err
 	}
 	c := b.newCall()
 	switch {

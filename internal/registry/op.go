@@ -32,6 +32,10 @@ type Spec struct {
 	// Outside marks a write whose effect is not in the log, and so cannot be looked up
 	// after a crash. Its handler calls Call.Proceed, and stops when its context ends.
 	Outside bool
+	// Scratch marks a write that changes only the caller's own sandbox, and so runs in shadow mode too.
+	Scratch bool
+	// Held makes an agent's every call wait for a person, whatever the approval rules are.
+	Held bool
 	// Discriminator is the input field that `tool:qualifier` rules match.
 	Discriminator string
 	// Effects are the other tools whose rules can hold this one; see event.Proposal.

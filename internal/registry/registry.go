@@ -19,6 +19,11 @@ const MaxInput = 8 << 20
 
 // Registry holds the operations. All are added before the first call.
 type Registry struct {
+	// Verifiers, if set, check every result.
+	Verifiers Verifiers
+	// Shadowed has the repositories in which an agent's writes are only previewed.
+	Shadowed map[string]bool
+
 	ops    map[string]*Op
 	masker *text.Masker
 	claims *aggregate.Store[*claim, aggregate.None]
@@ -85,6 +90,7 @@ type Description struct {
 	Level         access.Level   `json:"level"`
 	Agent         bool           `json:"agent"`
 	Discriminator string         `json:"discriminator,omitzero"`
+	Verifiers     []string       `json:"verifiers"`
 }
 
 // Listing is the result of tools.list.
@@ -95,7 +101,7 @@ type Listing struct {
 func (r *Registry) list(_ context.Context, _ *Call, in *listInput) (out Listing, _ error) {
 	for _, op := range r.Ops() {
 		if (in.Module == "" || in.Module == op.Module()) && (in.Level == "" || op.Allows(access.Level(in.Level))) {
-			out.Tools = append(out.Tools, Description{op.Name, op.Description, op.Schema(), op.Hints, op.Level, op.Tool, op.Discriminator})
+			out.Tools = append(out.Tools, Description{op.Name, op.Description, op.Schema(), op.Hints, op.Level, op.Tool, op.Discriminator, r.verifiersOf(op)})
 		}
 	}
 	return out, nil

@@ -17,12 +17,12 @@ func (s *Service) Ops() []*registry.Op {
 			Name: "sandbox.exec", Description: "Runs a shell command in your isolated clone of the repository, by default with no network. " +
 				"Files last between calls; processes and /tmp do not. Long output keeps its start and end.",
 			Returns: "`{exitCode, stdout, stderr}`; at the deadline, the failure `" + CodeTimeout + "`",
-			Level:   access.Operator, Hints: runs, Tool: true, Outside: true,
+			Level:   access.Operator, Hints: runs, Tool: true, Outside: true, Scratch: true,
 		}, s.exec),
 		registry.Define(registry.Spec{
 			Name: "sandbox.start", Description: "Starts a shell command in the sandbox that may run for up to an hour. Follow it with sandbox.wait.",
 			Returns: "`{commandId}`",
-			Level:   access.Operator, Hints: runs, Tool: true, Outside: true,
+			Level:   access.Operator, Hints: runs, Tool: true, Outside: true, Scratch: true,
 		}, s.start),
 		registry.Define(registry.Spec{
 			Name: "sandbox.wait", Description: "Waits for a command from sandbox.start, and returns its output so far.",
@@ -37,12 +37,12 @@ func (s *Service) Ops() []*registry.Op {
 		registry.Define(registry.Spec{
 			Name: "sandbox.write_file", Description: "Creates or replaces a file in the sandbox's checkout, with its directories. The repository itself does not change.",
 			Returns: "`{path, bytes}`",
-			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true,
+			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true, Scratch: true,
 		}, s.writeFile),
 		registry.Define(registry.Spec{
 			Name: "sandbox.reset", Description: "Discards the sandbox's files and commands, and starts again from a commit.",
 			Returns: "`{commit}`",
-			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true,
+			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true, Scratch: true,
 		}, s.reset),
 	}
 }

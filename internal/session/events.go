@@ -177,11 +177,13 @@ type ToolStarted struct {
 
 // ToolCompleted holds a call's result, which is the failure body when not OK.
 type ToolCompleted struct {
-	Turn   string         `json:"turn"`
-	Call   string         `json:"call"`
-	Tool   string         `json:"tool"`
-	OK     bool           `json:"ok"`
-	Result jsontext.Value `json:"result"`
+	Turn       string          `json:"turn"`
+	Call       string          `json:"call"`
+	Tool       string          `json:"tool"`
+	OK         bool            `json:"ok"`
+	Result     jsontext.Value  `json:"result"`
+	DurationMs int64           `json:"durationMs,omitzero"`
+	Verdicts   []event.Verdict `json:"verdicts,omitzero"`
 }
 
 // ApprovalRequested holds one call, with exactly the input that would run.

@@ -69,7 +69,7 @@ func (w *worker) quickReads(calls []session.Call) (n int) {
 	for _, c := range calls {
 		op, err := w.e.Registry.Lookup(c.Tool)
 		refused := err != nil || !op.Tool || c.Dropped > 0
-		if c.Approval != nil || !refused && (!op.Hints.ReadOnly || op.Waits || w.e.rules.MayHold(op.Name, op.Effects)) {
+		if c.Approval != nil || !refused && (!op.Hints.ReadOnly || op.Waits || w.mayHold(op)) {
 			break
 		}
 		n++
@@ -77,14 +77,19 @@ func (w *worker) quickReads(calls []session.Call) (n int) {
 	return n
 }
 
+// mayHold is false in shadow mode, where there is nothing to consent to.
+func (w *worker) mayHold(op *registry.Op) bool {
+	return w.e.rules.For(w.repo).MayHold(op.Name, op.Effects) && !w.e.Registry.Shadows(op, w.repo, w.agent)
+}
+
 // hold returns the request for approval that a call needs, if any. A call that
 // would be refused anyway fails here, and never reaches a person.
 func (w *worker) hold(c session.Call) (*session.ApprovalRequested, *fault.Error) {
-	if op, _ := w.e.Registry.Lookup(c.Tool); op == nil || c.Dropped > 0 || !w.e.rules.MayHold(op.Name, op.Effects) {
+	if op, _ := w.e.Registry.Lookup(c.Tool); op == nil || c.Dropped > 0 || !w.mayHold(op) {
 		return nil, nil
 	}
 	p, failure := w.e.Registry.Propose(w.ctx, w.requestFor(c))
-	rule := w.e.rules.Holding(p.Effects)
+	rule := w.e.rules.For(w.repo).Holding(p.Effects)
 	if failure != nil || rule == "" {
 		return nil, failure
 	}
@@ -136,16 +141,23 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 		// A write to the log is brief, and finishing it leaves nothing in doubt.
 		ctx = context.WithoutCancel(ctx)
 	}
+	var verdicts []event.Verdict
+	req.Verified = func(v []event.Verdict) { verdicts = v }
+	start := time.Now()
 	result, failure := w.e.Registry.Call(ctx, req)
+	var done *session.ToolCompleted
 	switch {
 	case failure == nil:
-		return &session.ToolCompleted{Turn: w.turn, Call: c.Key, Tool: c.Tool, OK: true, Result: fit(w.e.Masker.ScrubJSON(result))}, nil
+		done = &session.ToolCompleted{Turn: w.turn, Call: c.Key, Tool: c.Tool, OK: true, Result: fit(w.e.Masker.ScrubJSON(result))}
 	case failure.Code == fault.CodeUnavailable || ctx.Err() != nil:
 		return nil, failure
 	case c.Approval != nil && outOfDate(failure):
-		failure = stale(failure.Message)
+		done = session.Failed(w.turn, c.Call, stale(failure.Message))
+	default:
+		done = session.Failed(w.turn, c.Call, failure)
 	}
-	return session.Failed(w.turn, c.Call, failure), nil
+	done.DurationMs, done.Verdicts = time.Since(start).Milliseconds(), verdicts
+	return done, nil
 }
 
 func (w *worker) transient(failure *fault.Error) bool {

@@ -97,7 +97,7 @@ type Config struct {
 type Engine struct {
 	Config
 	Store   *Store
-	rules   approvals.Rules
+	rules   approvals.Policy
 	prompts prompts
 
 	ctx     context.Context
@@ -131,7 +131,7 @@ func New(set *aggregate.Set, c Config) *Engine {
 }
 
 // Start takes up whatever the log says is due. The set is loaded and the registry complete by now.
-func (e *Engine) Start(ctx context.Context, rules approvals.Rules) error {
+func (e *Engine) Start(ctx context.Context, rules approvals.Policy) error {
 	e.rules = rules
 	if err := e.prompts.pin(ctx, e.Skill, e.Registry); err != nil {
 		return err

@@ -61,7 +61,7 @@ func start(t *testing.T, log *eventlog.Log, workers int, client replier, ops ...
 	if err := set.Load(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if err := e.Start(t.Context(), rules); err != nil {
+	if err := e.Start(t.Context(), approvals.Policy{Default: rules}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { e.Stop(t.Context()) })

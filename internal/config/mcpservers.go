@@ -1,0 +1,6 @@
+package config
+
+// MCPServer is a server whose tools the agent gets.
+type MCPServer struct{}
+
+func (f *file) checkMCPServers([]MCPServer) {}
