@@ -43,6 +43,7 @@ type app struct {
 	masker   *text.Masker
 	builds   *builds.Service
 	tickets  *tickets.Service
+	notes    *notes.Service
 	// repos are the configured repositories, or else the checkout that the daemon started in.
 	repos []config.Repo
 	// held is the approval rules, once work has started.
@@ -70,13 +71,13 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	a := &app{set: aggregate.NewSet(log), feed: new(feed.Hub), model: modelPool(cfg, o.Getenv)}
 	a.registry, a.tokens = registry.New(a.set, masker), tokens.New(a.set)
 
-	notes := notes.New(a.set)
+	a.notes = notes.New(a.set)
 	a.engine = turn.New(a.set, turn.Config{
 		Registry: a.registry, Client: a.model, Model: modelOf(cfg.Model), Fallback: fallbackModel(cfg), Window: a.model.Window,
 		Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
 		Principal: a.tokens.Principal,
 		Notes: func(ctx context.Context, repo string) (session.Notes, error) {
-			n, err := notes.Current(ctx, repo)
+			n, err := a.notes.Current(ctx, repo)
 			return session.Notes{Revision: n.Revision, Document: masker.Mask(n.Document), ByAgent: n.Author.Kind == event.Agent}, err
 		},
 		Limits: session.Limits{Steps: cfg.Orchestrator.MaxSteps, WakeTurnsPerHour: cfg.Orchestrator.MaxWakeTurnsPerHour,
@@ -92,7 +93,7 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	a.builds.AfterReport = a.awaitWakes
 	wakes.Follow(a.waker, a.builds.Store(), func(m builds.Summary) (repo, build string) { return m.Repo, m.Slug })
 
-	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
+	a.registry.Add(slices.Concat(a.tokens.Ops(), a.sessions.Ops(), a.notes.Ops(), a.builds.Ops(), a.tickets.Ops())...)
 
 	a.repos, a.registry.Shadowed = served(ctx, o), map[string]bool{}
 	for _, repo := range a.repos {
