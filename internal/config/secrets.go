@@ -6,7 +6,7 @@ import (
 )
 
 // SecretVariables returns the environment variables that the config names as
-// holding secrets: the value of every key that ends in _env.
+// holding secrets: the value of every key that is env or ends in _env.
 func (c *Config) SecretVariables() []string { return secretVariables(reflect.ValueOf(c), false) }
 
 func secretVariables(v reflect.Value, named bool) (names []string) {
@@ -21,7 +21,7 @@ func secretVariables(v reflect.Value, named bool) (names []string) {
 		}
 	case reflect.Struct:
 		for _, field := range keysOf(v.Type()) {
-			names = append(names, secretVariables(v.FieldByIndex(field.Index), strings.HasSuffix(keyName(field), "_env"))...)
+			names = append(names, secretVariables(v.FieldByIndex(field.Index), strings.HasSuffix("_"+keyName(field), "_env"))...)
 		}
 	default:
 	}

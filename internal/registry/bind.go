@@ -70,6 +70,8 @@ func (r *Registry) bind(req Request) (*bound, error) {
 			if err := deny(req.Caller.Reach(repo)); err != nil {
 				return nil, err
 			}
+		} else if op.schema().dynamic && len(req.Caller.Repos) > 0 {
+			return nil, fault.Invalid("repo: is required, since your token is limited to some repositories")
 		}
 	}
 	if in, ok := b.input.(Canonicaliser); ok {
@@ -95,7 +97,13 @@ func (r *Registry) decode(b *bound) error {
 		if op.Tool && hasMarker(fields) {
 			return fault.Refused("the input has %s, which stands for a masked secret; write it again without that marker", text.Marker)
 		}
-		input = r.masker.ScrubJSON(input)
+		sent := input
+		if input = r.masker.ScrubJSON(input); schema.dynamic && !bytes.Equal(input, sent) {
+			// Rules and the schema must judge the text that the tool will get.
+			if fields, err = schema.validate(input, b.req.Repo); err != nil {
+				return err
+			}
+		}
 	}
 	if b.input, err = op.decode(schema.defaults, input); err != nil {
 		if e, ok := errors.AsType[*json.SemanticError](err); ok {

@@ -5,6 +5,7 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type schema struct {
 	valuesOf    map[string][]string
 	fields      []string
 	validator   func() *jsonschema.Schema
+	// dynamic marks a schema from outside the program, and ownRepo one that declares `repo`.
+	dynamic, ownRepo bool
 }
 
 // schemaOf panics on a type that gives no valid schema, which a test of every operation catches.
@@ -92,13 +95,29 @@ func (s *schema) validate(input jsontext.Value, boundRepo string) (map[string]an
 	if !ok {
 		return nil, fault.Invalid("the input must be a JSON object")
 	}
+	if s.dynamic {
+		var err error
+		if fields, err = s.exact(input); err != nil {
+			return nil, err
+		}
+	}
 	if boundRepo != "" {
 		if _, ok := fields["repo"]; ok {
 			return nil, fault.Invalid("repo: leave it out; this session works on %s alone", boundRepo)
 		}
 		fields["repo"] = boundRepo
 	}
-	failed, ok := errors.AsType[*jsonschema.ValidationError](s.validator().Validate(value))
+	checked := fields
+	if repo, given := fields["repo"]; given && s.dynamic {
+		if name, _ := repo.(string); name == "" {
+			return nil, fault.Invalid("repo: must be a repository's origin URL")
+		}
+		if !s.ownRepo {
+			checked = maps.Clone(fields)
+			delete(checked, "repo")
+		}
+	}
+	failed, ok := errors.AsType[*jsonschema.ValidationError](s.validator().Validate(checked))
 	if !ok {
 		return fields, nil
 	}
