@@ -3,10 +3,16 @@ package registry
 import (
 	"cmp"
 	"context"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
+	"orchestrator/internal/text"
 )
 
 // callOutside runs a write whose effect cannot be looked up, and so never runs it twice blindly.
@@ -44,4 +50,30 @@ func (r *Registry) callOutside(ctx context.Context, b *bound, c *Call) (any, err
 
 func unknownOutcome(what string) *fault.Error {
 	return fault.Refused("the call %s; check whether it took effect before you repeat it", what).WithCode(fault.CodeOutcomeUnknown)
+}
+
+// CutOff is the failure of a call that was begun and not seen to end. What goes on from "the call".
+func CutOff(writes bool, what string) *fault.Error {
+	if writes {
+		return unknownOutcome(what + ", so its effect is unknown")
+	}
+	return fault.Refused("the call %s", what)
+}
+
+// ShowInput is the plan of a call of which only the input is known.
+func ShowInput(summary string, input jsontext.Value) event.Proposal {
+	p := event.Preview{Summary: summary}
+	for name, value := range gjson.ParseBytes(input).ForEach {
+		p.Details = append(p.Details, event.Detail{Name: text.Line(name.Str, 80), Value: cmp.Or(value.Str, value.Raw)})
+	}
+	return event.Proposal{Preview: p}
+}
+
+// ResultOf makes a masked result of a program's output: itself if it is JSON, and else {"text": …}.
+func ResultOf(output []byte, masker *text.Masker) jsontext.Value {
+	said := strings.TrimPrefix(string(output), "\ufeff")
+	if result := jsontext.Value(said); result.IsValid(lenientText) && result.Format(lenientText) == nil {
+		return masker.ScrubJSON(result)
+	}
+	return must(json.Marshal(map[string]string{"text": strings.TrimRight(masker.Scrub(said), "\n")}))
 }
