@@ -71,7 +71,8 @@ func (a *app) describeTool(op registry.Description) {
 	if op.Discriminator != "" {
 		rule = op.Name + ":" + strings.ToUpper(op.Discriminator)
 	}
-	a.out.Fields("", [][2]string{{"Level", string(op.Level)}, {"Read-only", yesNo(op.Hints.ReadOnly)}, {"Agent's tool", yesNo(op.Agent)}, {"Approval rule", rule}}...)
+	a.out.Fields("", [][2]string{{"Level", string(op.Level)}, {"Read-only", yesNo(op.Hints.ReadOnly)}, {"Agent's tool", yesNo(op.Agent)}, {"Approval rule", rule},
+		{"Verifiers", strings.Join(op.Verifiers, ", ")}}...)
 	schema := gjson.ParseBytes(op.Schema)
 	required := words(schema.Get("required"))
 	for name, field := range schema.Get("properties").ForEach {
