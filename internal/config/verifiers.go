@@ -22,7 +22,7 @@ type Verifier struct {
 	Match   string   `toml:"match" doc:"A regular expression (RE2) that must occur in the result."`
 	Reject  string   `toml:"reject" doc:"A regular expression (RE2) that must not occur in the result."`
 	Command []string `toml:"command" doc:"A program and its arguments, run with no shell. It reads tool, input and result as JSON, and answers pass, warn or block."`
-	Env     []string `toml:"env" doc:"The only environment variables that the command gets."`
+	Env     []string `toml:"env" doc:"Names of the environment variables that the command gets, besides PATH."`
 }
 
 var verifierName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,6 +16,7 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/proc"
+	"orchestrator/internal/scripts"
 	"orchestrator/internal/text"
 )
 
@@ -28,22 +27,14 @@ const (
 
 type command struct {
 	config.Verifier
-	path, dir string
-	env       []string
-	mask      *text.Masker
+	host scripts.Host
 }
 
-func commandCheck(c config.Verifier, host Host, p pool) (func(context.Context, *subject) finding, error) {
-	path, err := exec.LookPath(c.Command[0])
-	if err != nil {
-		return nil, fmt.Errorf("its program cannot be run: %w", err)
+func commandCheck(c config.Verifier, host scripts.Host, p pool) (func(context.Context, *subject) finding, error) {
+	if err := scripts.CheckProgram(c.Command); err != nil {
+		return nil, err
 	}
-	cmd := &command{Verifier: c, path: path, dir: host.Dir, env: []string{}, mask: host.Masker}
-	for _, name := range c.Env {
-		if value := host.Getenv(name); value != "" {
-			cmd.env = append(cmd.env, name+"="+value)
-		}
-	}
+	cmd := &command{c, host}
 	return func(ctx context.Context, call *subject) (f finding) {
 		err := p.do(ctx, func() error {
 			out, err := cmd.run(ctx, call)
@@ -52,18 +43,15 @@ func commandCheck(c config.Verifier, host Host, p pool) (func(context.Context, *
 			}
 			return err
 		})
-		switch {
-		case err == nil:
+		if err == nil {
 			return f
-		case ctx.Err() != nil:
-			// Otherwise a shutdown would let an unchecked result into the log.
-			return finding{outcome: event.Block, reason: "the call ended before its result was checked"}
-		case call.op.Hints.ReadOnly:
-			f.outcome = event.Warn
-		default:
-			f.outcome = event.Block
 		}
-		return finding{outcome: f.outcome, reason: "the result could not be checked: " + err.Error()}
+		// A call that was ended blocks too, or a shutdown would let an unchecked result into the log.
+		outcome := event.Block
+		if call.op.Hints.ReadOnly && ctx.Err() == nil {
+			outcome = event.Warn
+		}
+		return finding{outcome: outcome, reason: "the result could not be checked: " + err.Error()}
 	}, nil
 }
 
@@ -77,8 +65,9 @@ func (c *command) run(ctx context.Context, call *subject) (string, error) {
 		return "", errors.New("it is not JSON")
 	}
 	var out head
-	group, err := proc.Start(&exec.Cmd{Path: c.path, Args: c.Command, Dir: c.dir, Env: c.env,
-		Stdin: bytes.NewReader(append(stdin, '\n')), Stdout: &out, WaitDelay: 200 * time.Millisecond})
+	cmd, _ := c.host.Command(c.Command, c.Env) // its stderr may quote the result
+	cmd.Stdin, cmd.Stdout, cmd.WaitDelay = bytes.NewReader(append(stdin, '\n')), &out, timeout/10
+	group, kill, err := proc.StartTethered(cmd)
 	if err != nil {
 		return "", err
 	}
@@ -89,8 +78,7 @@ func (c *command) run(ctx context.Context, call *subject) (string, error) {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	group.Signal(syscall.SIGKILL)
-	<-group.Exited
+	kill()
 	if code, _ := group.Status(); err == nil && code != 0 {
 		err = fmt.Errorf("the command exited with status %d", code)
 	}
@@ -109,7 +97,7 @@ func (c *command) interpret(out string) (finding, error) {
 		word, remark = out[:i], out[i+1:]
 	}
 	f := failed(c.Verifier, "the command objected to the result")
-	f.remark = text.Line(c.mask.Scrub(strings.TrimSpace(remark)), 500)
+	f.remark = text.Line(c.host.Masker.Scrub(strings.TrimSpace(remark)), 500)
 	switch event.Outcome(strings.ToLower(word)) {
 	case event.Pass:
 		return passed, nil

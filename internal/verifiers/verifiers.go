@@ -14,7 +14,7 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/registry"
-	"orchestrator/internal/text"
+	"orchestrator/internal/scripts"
 )
 
 // Set is the configured verifiers, in the order that they run.
@@ -40,16 +40,8 @@ type finding struct {
 
 var passed = finding{outcome: event.Pass}
 
-// Host is what commands need of the daemon.
-type Host struct {
-	// Dir is where they run.
-	Dir    string
-	Getenv func(string) string
-	Masker *text.Masker
-}
-
 // New compiles the verifiers and finds their programs. It starts nothing.
-func New(configured []config.Verifier, host Host) (*Set, error) {
+func New(configured []config.Verifier, host scripts.Host) (*Set, error) {
 	s, shared := new(Set), newPool()
 	for _, c := range configured {
 		v := verifier{Verifier: c}

@@ -16,6 +16,7 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/registry"
+	"orchestrator/internal/scripts"
 	"orchestrator/internal/text"
 )
 
@@ -24,7 +25,7 @@ var _ = flag.Set("rapid.seed", "1")
 var (
 	reads  = &registry.Op{Spec: registry.Spec{Name: "a.read", Tool: true, Hints: registry.Read}}
 	writes = &registry.Op{Spec: registry.Spec{Name: "a.write", Tool: true}}
-	host   = Host{Getenv: func(name string) string { return "value of " + name }, Masker: text.NewMasker()}
+	host   = scripts.Host{Getenv: func(name string) string { return "value of " + name }, Masker: text.NewMasker()}
 )
 
 func set(t testing.TB, list ...config.Verifier) *Set {
