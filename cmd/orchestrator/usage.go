@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,10 +18,11 @@ import (
 func (a *app) usageCommand() *cobra.Command {
 	var repo, session, since string
 	var limit uint32
+	var calls bool
 	cmd := &cobra.Command{
 		Use:     "usage",
 		Short:   "Show tokens and cost by model, task, session, build and day",
-		Example: "  orchestrator usage --since 7d",
+		Example: "  orchestrator usage --since 7d\n  orchestrator usage --calls --since 1h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -34,8 +38,15 @@ func (a *app) usageCommand() *cobra.Command {
 					return err
 				}
 			}
-			r, err := client.Call[usage.Report](ctx, a.client, "usage.report",
-				client.Input{"limit": limit}.With("repo", repo).With("session", session).With("since", since))
+			filter := client.Input{}.With("repo", repo).With("session", session).With("since", since)
+			if calls {
+				if !cmd.Flags().Changed("limit") {
+					limit = math.MaxUint32
+				}
+				return a.listCalls(ctx, filter, int64(limit), missing)
+			}
+			filter["limit"] = limit
+			r, err := client.Call[usage.Report](ctx, a.client, "usage.report", filter)
 			if err != nil {
 				return err
 			} else if missing != nil && r.Value.Total.Calls == 0 {
@@ -48,8 +59,30 @@ func (a *app) usageCommand() *cobra.Command {
 	repoFlag(cmd, &repo, "only this `repository`'s")
 	cmd.Flags().StringVar(&session, "session", "", "only this `session`'s")
 	cmd.Flags().StringVar(&since, "since", "", "only from this `time` on: a date, an RFC 3339 time, or an age such as 7d")
-	cmd.Flags().Uint32Var(&limit, "limit", 10, "the most `rows` in each table, up to 500")
+	cmd.Flags().Uint32Var(&limit, "limit", 10, "the most `rows` in each table, up to 500; --calls has no limit unless you give one")
+	cmd.Flags().BoolVar(&calls, "calls", false, "list each model call, oldest first; with --json, one on each line")
 	return cmd
+}
+
+// listCalls prints a page at a time. None is the error, if any, for finding nothing.
+func (a *app) listCalls(ctx context.Context, filter client.Input, limit int64, none error) error {
+	for {
+		filter["limit"] = min(limit, 1000)
+		r, err := client.Call[usage.Listing](ctx, a.client, "usage.calls", filter)
+		if err != nil {
+			return err
+		} else if len(r.Value.Calls) == 0 {
+			if none == nil && !a.json {
+				a.out.Linef(render.Plain, "No model calls.")
+			}
+			return none
+		}
+		a.showCalls(r.Value.Calls)
+		if limit -= int64(len(r.Value.Calls)); limit == 0 || r.Value.Cursor == "" {
+			return nil
+		}
+		filter["cursor"] = r.Value.Cursor
+	}
 }
 
 func costOf(s usage.Sum) string {
@@ -101,4 +134,19 @@ func (a *app) showUsage(r usage.Report) {
 	table("Session", r.BySession)
 	table("Build", r.ByBuild)
 	table("Day", r.ByDay)
+}
+
+func (a *app) showCalls(calls []usage.Entry) {
+	var cells [][]string
+	for i, c := range calls {
+		if a.json {
+			a.out.JSONLine(&calls[i])
+			continue
+		}
+		cells = append(cells, []string{c.At.Format(time.RFC3339), c.Decision, c.Task, c.Model, fmt.Sprint(c.InputTokens), fmt.Sprint(c.OutputTokens),
+			costOf(usage.Total([]usage.Call{c.Call})), strings.TrimSuffix(c.Outcome+": "+c.Failure, ": "), c.Repo})
+	}
+	if cells != nil {
+		a.out.Table([]string{"AT", "DECISION", "TASK", "MODEL", "IN", "OUT", "COST", "ENDED", "REPO"}, cells)
+	}
 }

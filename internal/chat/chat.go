@@ -83,4 +83,11 @@ type Model struct {
 	ReasoningEffort string   `json:"reasoningEffort,omitzero"`
 	Temperature     *float64 `json:"temperature,omitzero"`
 	MaxOutputTokens int      `json:"maxOutputTokens,omitzero"`
+	// Alias is its name under [models]. It is not sent, and tells apart two that differ only in key, price or settings.
+	Alias string `json:"alias,omitzero"`
+}
+
+// Is reports whether the two are the same configured model.
+func (m Model) Is(other Model) bool {
+	return m.Name == other.Name && m.Endpoint == other.Endpoint && m.Alias == other.Alias
 }

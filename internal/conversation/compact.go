@@ -68,7 +68,7 @@ func (c *Conversation) Compaction(r Room, seq int64, tail []chat.Message) *Compa
 	if !c.drops(at) {
 		return nil
 	}
-	return &Compaction{at.Seq, slices.Clip(c.History[:at.Index]), max(r.Window*bytesPerToken*2/5, leastSummary), min(max(roomBytes/4, leastSummary), mostSummary)}
+	return &Compaction{at.Seq, slices.Clip(c.History[:at.Index]), summariserInput(r.Window), min(max(roomBytes/4, leastSummary), mostSummary)}
 }
 
 // drops reports whether cutting there would drop more than the last summary.

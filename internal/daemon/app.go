@@ -10,6 +10,7 @@ import (
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/approvals"
 	"orchestrator/internal/builds"
+	"orchestrator/internal/chat"
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
@@ -52,6 +53,7 @@ type app struct {
 	sandboxParts
 	repositoryParts
 	usageParts
+	failureParts
 
 	// loads run in order once the indexes are read; jobs then run until the daemon stops.
 	loads []func(context.Context) error
@@ -73,7 +75,8 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 
 	a.notes = notes.New(a.set)
 	a.engine = turn.New(a.set, turn.Config{
-		Registry: a.registry, Client: a.model, Model: modelOf(cfg.Model), Fallback: fallbackModel(cfg), Window: a.model.Window,
+		Registry: a.registry, Fallback: fallbackModel(cfg), Window: a.model.Window,
+		Turns: a.route(cfg, chat.TaskTurn, cfg.Routes.Turn), Compactions: a.route(cfg, chat.TaskCompaction, cfg.Routes.Compaction),
 		Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
 		Principal: a.tokens.Principal,
 		Notes: func(ctx context.Context, repo string) (session.Notes, error) {

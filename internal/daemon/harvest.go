@@ -2,17 +2,14 @@ package daemon
 
 import (
 	"context"
-	"time"
 
+	"orchestrator/internal/chat"
 	"orchestrator/internal/harvest"
-	"orchestrator/internal/turn"
 )
 
 func (a *app) wireHarvest(ctx context.Context, o Options) error {
-	h := harvest.New(a.set, harvest.Config{Builds: a.builds, Registry: a.registry, States: ticketStates(o.Config), Model: a.model, Masker: a.masker,
-		ModelName: o.Config.Model.Name, Budget: harvest.Budget{Spend: a.engine.Spend, Spent: func() bool {
-			return a.engine.World(ctx, &turn.Tx{Now: time.Now()}).OutOfBudget()
-		}}})
+	h := harvest.New(a.set, harvest.Config{Builds: a.builds, Registry: a.registry, States: ticketStates(o.Config), Masker: a.masker,
+		Route: a.route(o.Config, chat.TaskHarvest, o.Config.Routes.Harvest), Budget: a.budget(ctx)})
 	a.loads = append(a.loads, h.Load)
 	h.Wake(a.waker)
 	a.repository.Harvest = h.Standing

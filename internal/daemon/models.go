@@ -33,14 +33,38 @@ func modelOf(m config.Model) chat.Model {
 func modelPool(cfg *config.Config, getenv func(string) string) model.Pool {
 	pool := model.Pool{model.New(ModelConfig(cfg.Model, getenv))}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Models)) {
-		pool = append(pool, model.New(ModelConfig(config.Model(cfg.Models[name]), getenv)))
+		c := ModelConfig(config.Model(cfg.Models[name]), getenv)
+		c.Model = namedModel(cfg, name)
+		pool = append(pool, model.New(c))
 	}
 	return pool
 }
 
+// namedModel takes a name that the config has checked.
+func namedModel(cfg *config.Config, name string) chat.Model {
+	table, ok := cfg.Models[name]
+	if !ok {
+		return modelOf(cfg.Model)
+	}
+	m := modelOf(config.Model(table))
+	m.Alias = name
+	return m
+}
+
 func fallbackModel(cfg *config.Config) *chat.Model {
-	if m, ok := cfg.Models[cfg.Orchestrator.FallbackModel]; ok {
-		return new(modelOf(config.Model(m)))
+	if name := cfg.Orchestrator.FallbackModel; name != "" {
+		return new(namedModel(cfg, name))
 	}
 	return nil
+}
+
+func (a *app) route(cfg *config.Config, task string, names []string) model.Route {
+	r := model.Route{Task: task, Client: a.model}
+	for _, name := range names {
+		r.Models = append(r.Models, namedModel(cfg, name))
+	}
+	if len(names) == 0 {
+		r.Models = []chat.Model{modelOf(cfg.Model)}
+	}
+	return r
 }

@@ -55,6 +55,8 @@ type Proposed struct {
 	Proposals []Proposal `json:"proposals"`
 	Usage     chat.Usage `json:"usage"`
 	Model     string     `json:"model,omitzero"`
+	// Attempts are the calls that failed before that of Model.
+	Attempts []chat.Attempt `json:"attempts,omitempty"`
 }
 
 // Filed says where a proposal, counted from 0, went.
@@ -80,6 +82,9 @@ type Failed struct {
 	Usage chat.Usage `json:"usage,omitzero"`
 	// Model is set if the run got as far as calling it.
 	Model string `json:"model,omitzero"`
+	// Failure is how that call failed, if it gave no answer, and Attempts are those that failed before it.
+	Failure  string         `json:"failure,omitzero"`
+	Attempts []chat.Attempt `json:"attempts,omitempty"`
 	// Observed is how many observations the repository had by then.
 	Observed int `json:"observed"`
 }

@@ -9,7 +9,6 @@ import (
 	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/builds"
-	"orchestrator/internal/chat"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/model"
@@ -18,13 +17,9 @@ import (
 	"orchestrator/internal/repourl"
 	"orchestrator/internal/text"
 	"orchestrator/internal/tickets"
+	"orchestrator/internal/usage"
 	"orchestrator/internal/wakes"
 )
-
-// Model is the part of model.Client that a run needs.
-type Model interface {
-	Complete(context.Context, model.Request, model.Watcher) (chat.Reply, error)
-}
 
 // Config is what the harvest works with.
 type Config struct {
@@ -32,11 +27,9 @@ type Config struct {
 	// Registry has the tickets' operations.
 	Registry *registry.Registry
 	States   tickets.States
-	Model    Model
-	// ModelName is what calls are accounted to.
-	ModelName string
-	Budget    Budget
-	Masker    *text.Masker
+	Route    model.Route
+	Budget   usage.Budget
+	Masker   *text.Masker
 }
 
 // Service serves the harvest of every repository.

@@ -9,13 +9,6 @@ import (
 	"orchestrator/internal/session"
 )
 
-// Budget is the daily budgets, which runs share with sessions.
-type Budget struct {
-	Spend func(session.Spend)
-	// Spent reports whether one is used up.
-	Spent func() bool
-}
-
 func spendOf(e event.Event) session.Spend {
 	switch p := e.Payload.(type) {
 	case *Proposed:

@@ -16,6 +16,7 @@ import (
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
+	"orchestrator/internal/model"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/repourl"
 	"orchestrator/internal/text"
@@ -158,19 +159,20 @@ func (s *Service) propose(ctx context.Context, repo string, r *run) (event.Paylo
 	}
 	ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 	defer cancel()
-	reply, err := s.Model.Complete(ctx, req, nil)
-	if err != nil {
-		f := s.failure(repo, r, fmt.Errorf("ask the model: %w", err))
-		f.Model = s.ModelName
-		return f, nil
+	a, err := s.Route.Complete(ctx, model.Always(req), nil)
+	failed := func(why string, err error) *Failed {
+		f := s.failure(repo, r, fmt.Errorf("%s: %w", why, err))
+		f.Usage, f.Model, f.Failure, f.Attempts = a.Usage, a.Last.Model, a.Last.Failure, a.Earlier
+		return f
 	}
-	proposals, err := proposalsOf(reply, len(r.claim), open, s.Masker)
 	if err != nil {
-		f := s.failure(repo, r, fmt.Errorf("the model's answer cannot be used: %w", err))
-		f.Usage, f.Model = reply.Usage, s.ModelName
-		return f, nil
+		return failed("ask the model", err), nil
 	}
-	return &Proposed{r.ID, proposals, reply.Usage, s.ModelName}, nil
+	proposals, err := proposalsOf(a.Reply, len(r.claim), open, s.Masker)
+	if err != nil {
+		return failed("the model's answer cannot be used", err), nil
+	}
+	return &Proposed{r.ID, proposals, a.Usage, a.Last.Model, a.Earlier}, nil
 }
 
 // file names no state, so the ticket goes to triage. The key makes a repeat after a crash return the same ticket.

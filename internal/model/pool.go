@@ -23,6 +23,11 @@ type Pool []*Client
 // of finds a model's client. The main one stands in for a model that is no longer configured.
 func (p Pool) of(m chat.Model) *Client {
 	for _, c := range p {
+		if c.cfg.Model.Is(m) {
+			return c
+		}
+	}
+	for _, c := range p {
 		if c.cfg.Model.Name == m.Name && c.cfg.Model.Endpoint == m.Endpoint {
 			return c
 		}

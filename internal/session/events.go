@@ -85,6 +85,10 @@ type Compacted struct {
 type Charge struct {
 	Model string `json:"model,omitzero"`
 	Build string `json:"build,omitzero"`
+	// Failure is how the call failed, if it did.
+	Failure string `json:"failure,omitzero"`
+	// Attempts are the calls that failed since the last event that had a Charge.
+	Attempts []chat.Attempt `json:"attempts,omitempty"`
 }
 
 // WakeSet replaces the globs. They apply to events stored after position Since.
@@ -272,6 +276,8 @@ type TurnCancelled struct {
 	Turn    string `json:"turn"`
 	Usage   Usage  `json:"usage"`
 	Through int64  `json:"through"`
+	// Charge has the model calls that were cut short or had failed, as attempts.
+	Charge
 }
 
 // TurnFailed ends a turn. Input after Through is still unread.

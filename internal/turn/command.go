@@ -25,6 +25,7 @@ type Command[R any] struct {
 // with the start of its turn, and hands the turn to a worker.
 func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 	var w *worker
+	var cut session.Charge
 	// Whatever happens, a claimed worker must end, or its session would hang.
 	defer func() {
 		if w != nil {
@@ -40,17 +41,17 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 			}
 			return errGoAhead
 		}
-		result, err := aggregate.Write(ctx, e.Store, c.Session, trial, func(tx *Tx) (none R, _ error) { return none, c.decide(tx) })
+		result, err := aggregate.Write(ctx, e.Store, c.Session, trial, func(tx *Tx) (none R, _ error) { return none, c.decide(tx, cut) })
 		if !errors.Is(err, errGoAhead) {
 			return result, err
 		}
-		w = e.seize(c.Session)
+		w, cut = e.seize(c.Session)
 	}
 
 	var next task
 	result, err := aggregate.Write(ctx, e.Store, c.Session, c.Intent, func(tx *Tx) (none R, _ error) {
 		before := tx.Seq()
-		if err := c.decide(tx); err != nil {
+		if err := c.decide(tx, cut); err != nil {
 			return none, err
 		}
 		if w == nil && tx.Seq() > before && tx.State.Status() != session.Idle {
@@ -73,13 +74,18 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 
 var errGoAhead = errors.New("the command may go ahead")
 
-func (c Command[R]) decide(tx *Tx) error {
+func (c Command[R]) decide(tx *Tx, cut session.Charge) error {
 	plan, err := c.Decide(tx)
 	if err != nil {
 		return err
 	}
 	if err := tx.Do(event.Plan{Proposal: plan.Proposal}); err != nil {
 		return err
+	}
+	for _, p := range plan.Events {
+		if cancelled, ok := p.(*session.TurnCancelled); ok {
+			cancelled.Charge = cut
+		}
 	}
 	emit(tx, c.Intent.Actor, plan.Events)
 	return nil
@@ -92,8 +98,8 @@ func emit(tx *Tx, cause event.Actor, events []event.Payload) {
 }
 
 // seize takes the place of the session's worker, and waits for that one to end.
-// It returns nil once the engine has stopped taking work.
-func (e *Engine) seize(id string) (w *worker) {
+// It returns nil once the engine has stopped taking work. Cut has the model calls that the old one left unrecorded.
+func (e *Engine) seize(id string) (w *worker, cut session.Charge) {
 	e.mu.Lock()
 	old := e.workers[id]
 	if e.open {
@@ -102,7 +108,9 @@ func (e *Engine) seize(id string) (w *worker) {
 	e.mu.Unlock()
 	if old != nil {
 		old.interrupt()
-		<-old.done
+		if <-old.done; len(old.tried) > 0 {
+			cut = session.Charge{Build: old.build, Attempts: old.tried}
+		}
 	}
-	return w
+	return w, cut
 }

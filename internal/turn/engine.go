@@ -32,7 +32,7 @@ type State struct {
 }
 
 // checkpoints make loading a session cost its live context, and not its lifetime.
-var checkpoints = aggregate.Checkpoints{Version: 1, After: func(e event.Event) bool {
+var checkpoints = aggregate.Checkpoints{Version: 2, After: func(e event.Event) bool {
 	_, ok := e.Payload.(*session.Compacted)
 	return ok
 }}
@@ -65,17 +65,12 @@ type Tx = aggregate.Tx[*State]
 // Commit is one commit of a session.
 type Commit = aggregate.Commit[session.Summary]
 
-// Completer is the model.
-type Completer interface {
-	Complete(context.Context, model.Request, model.Watcher) (chat.Reply, error)
-}
-
 // Config is what an Engine runs on.
 type Config struct {
 	Registry *registry.Registry
-	Client   Completer
-	Model    chat.Model
-	// Fallback, if set, takes turns with Model in retries after an outage.
+	// Turns and Compactions are the models for each. A turn pins the first of its route.
+	Turns, Compactions model.Route
+	// Fallback, if set, takes turns with the first of Turns in retries after an outage.
 	Fallback *chat.Model
 	// Window is the size of a model's context, in tokens.
 	Window func(chat.Model) int

@@ -53,7 +53,7 @@ func start(t *testing.T, log *eventlog.Log, workers int, client replier, ops ...
 	set := aggregate.NewSet(log)
 	r, n := registry.New(set, nil), notes.New(set)
 	r.Add(append(n.Ops(), ops...)...)
-	e := turn.New(set, turn.Config{Registry: r, Client: client, Skill: "Skill.", Window: func(chat.Model) int { return 1 << 20 }, Feed: new(feed.Hub),
+	e := turn.New(set, turn.Config{Registry: r, Turns: model.Route{Task: chat.TaskTurn, Client: client, Models: []chat.Model{{}}}, Skill: "Skill.", Window: func(chat.Model) int { return 1 << 20 }, Feed: new(feed.Hub),
 		Principal: func(string) access.Principal { return operator },
 		Notes:     func(context.Context, string) (session.Notes, error) { return session.Notes{}, nil },
 		Limits:    session.Limits{Steps: 10}, ApprovalTimeout: time.Hour, MaxWorkers: workers, MaxBacklog: workers})

@@ -87,7 +87,7 @@ func loadOnce[T any](ctx context.Context, log *eventlog.Log, cache *sync.Map, b 
 
 // pin is what a turn of the session starts with.
 func (e *Engine) pin(ctx context.Context, s *session.State) session.Pin {
-	pin := session.Pin{Model: e.Model, Skill: e.prompts.skill, Tools: e.prompts.allTools}
+	pin := session.Pin{Model: e.Turns.Models[0], Skill: e.prompts.skill, Tools: e.prompts.allTools}
 	if e.Fallback != nil && s.Outage.OnFallback() {
 		pin.Model = *e.Fallback
 	}

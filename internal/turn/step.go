@@ -1,7 +1,6 @@
 package turn
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +13,7 @@ import (
 	"orchestrator/internal/chat"
 	"orchestrator/internal/event"
 	"orchestrator/internal/feed"
+	"orchestrator/internal/model"
 	"orchestrator/internal/modelerr"
 	"orchestrator/internal/session"
 	"orchestrator/internal/text"
@@ -33,7 +33,11 @@ func (w *worker) step() (outcome, error) {
 		return nil, err
 	}
 	live := &live{w: w, stream: w.e.Masker.Stream()}
-	reply, err := w.e.Client.Complete(w.ctx, w.request, live)
+	route := w.e.Turns
+	if len(route.Models) == 1 { // the pinned model takes its place
+		route.Models = nil
+	}
+	reply, err := w.ask(route.From(w.pin.Model), model.Always(w.request), live)
 	if err != nil {
 		live.Reset()
 		failure, ok := errors.AsType[*modelerr.Error](err)
@@ -62,20 +66,33 @@ func (w *worker) step() (outcome, error) {
 func (w *worker) fail(failure modelerr.Error) outcome {
 	w.overflows, w.overflowed, failure.Message = 0, nil, w.e.Masker.Scrub(failure.Message)
 	slog.Warn("a turn failed", "session", w.id, "kind", failure.Kind, "error", failure.Message)
+	charge := w.charge()
 	return func(s *session.State) []event.Payload {
-		return s.FailModel(failure, w.charge(chat.Reply{}), w.through, time.Now())
+		return s.FailModel(failure, charge, w.through, time.Now())
 	}
 }
 
-func (w *worker) charge(reply chat.Reply) session.Charge {
-	return session.Charge{Model: cmp.Or(reply.Substitute, &w.pin.Model).Name, Build: w.build}
+// ask calls a route's models, and keeps the calls for the next charge.
+func (w *worker) ask(route model.Route, request func(chat.Model) model.Request, watcher model.Watcher) (chat.Reply, error) {
+	a, err := route.Complete(w.ctx, request, watcher)
+	w.tried = append(append(w.tried, a.Earlier...), a.Last)
+	return a.Reply, err
+}
+
+// charge accounts for the latest call, and for the failed ones before it, which so need no commit of their own.
+func (w *worker) charge() session.Charge {
+	earlier, last := w.tried[:len(w.tried)-1], w.tried[len(w.tried)-1]
+	if w.tried = nil; len(earlier) == 0 {
+		earlier = nil // as it will be when read back
+	}
+	return session.Charge{Model: last.Model, Build: w.build, Failure: last.Failure, Attempts: earlier}
 }
 
 // stepOf makes a reply fit to store: clean, masked, bounded, and with our own keys.
 func (w *worker) stepOf(reply chat.Reply) *session.StepCompleted {
 	mask := w.e.Masker
 	step := &session.StepCompleted{Turn: w.turn, Text: mask.Scrub(reply.Text), Calls: reply.Calls,
-		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated, Charge: w.charge(reply), Substitute: reply.Substitute}
+		Usage: reply.Usage, Through: w.through, Echo: reply.Echo, Truncated: reply.Truncated, Charge: w.charge(), Substitute: reply.Substitute}
 	if len(step.Text) > maxModelText {
 		step.Text, step.Truncated = text.Cut(step.Text, maxModelText)+fmt.Sprintf("\n[cut from %d bytes]", len(step.Text)), true
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"orchestrator/internal/access"
+	"orchestrator/internal/chat"
 	"orchestrator/internal/conversation"
 	"orchestrator/internal/event"
 	"orchestrator/internal/model"
@@ -34,6 +35,8 @@ type worker struct {
 	// overflows counts the requests in a row that the provider found too long; overflowed is set until the next compaction.
 	overflows  int
 	overflowed *modelerr.Error
+	// tried are the model calls that no event records yet.
+	tried []chat.Attempt
 
 	task
 }

@@ -16,6 +16,7 @@ import (
 const (
 	sessionKind = "session"
 	harvestKind = "source.harvest"
+	lookupKind  = "lookup"
 
 	callsTable = "calls"
 	// pinsTable has the model of each session's latest turn.
@@ -30,9 +31,9 @@ type Ledger struct {
 
 // New returns a ledger that is cached in the file at path.
 func New(log *eventlog.Log, path string) *Ledger {
-	return &Ledger{log: log, Projection: projection.New(log, path, projection.Spec{Version: 1,
+	return &Ledger{log: log, Projection: projection.New(log, path, projection.Spec{Version: 2,
 		Kinds: map[string]func(projection.Tx, projection.Commit) error{
-			sessionKind: applySession, harvestKind: applyHarvest, projection.PurgeKind: applyPurge,
+			sessionKind: applySession, harvestKind: applyOwn, lookupKind: applyOwn, projection.PurgeKind: applyPurge,
 		}})}
 }
 
@@ -42,8 +43,9 @@ func callsIn(c projection.Commit, session, pinned string) (calls []Call, _ strin
 		kind := gjson.GetBytes(line, "type").Str
 		if kind == "turn.started" {
 			pinned = gjson.GetBytes(line, "payload.model.name").Str
-		} else if call, ok := callIn(kind, line); ok {
-			call.Repo, call.Session, call.Model = gjson.GetBytes(c.Summary, "repo").Str, session, cmp.Or(call.Model, pinned)
+		}
+		for _, call := range callsOf(kind, line) {
+			call.Repo, call.Session, call.Model = gjson.GetBytes(c.Summary, "repo").Str, cmp.Or(session, call.Session), cmp.Or(call.Model, pinned)
 			calls = append(calls, call)
 		}
 	}
@@ -70,7 +72,8 @@ func applySession(tx projection.Tx, c projection.Commit) error {
 	return put(tx, calls)
 }
 
-func applyHarvest(tx projection.Tx, c projection.Commit) error {
+// applyOwn takes a commit of a task that has a log of its own.
+func applyOwn(tx projection.Tx, c projection.Commit) error {
 	calls, _ := callsIn(c, "", "")
 	return put(tx, calls)
 }
@@ -95,16 +98,7 @@ func applyPurge(tx projection.Tx, c projection.Commit) error {
 
 // Calls gives read the calls from a time on, oldest first. Read starts over if the cache has to be rebuilt.
 func (l *Ledger) Calls(ctx context.Context, since time.Time, read func(iter.Seq[Call])) error {
-	return l.View(ctx, func(tx projection.Tx) error {
-		read(func(yield func(Call) bool) {
-			for key, row := range tx.From(callsTable, timeKey(since)) {
-				if !yield(callOf(key, row)) {
-					return
-				}
-			}
-		})
-		return nil
-	})
+	return l.from(ctx, timeKey(since), read)
 }
 
 // Of reads one session's calls from the log itself, for the record of its purge.

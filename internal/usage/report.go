@@ -14,21 +14,33 @@ import (
 	"orchestrator/internal/registry"
 )
 
-// Ops returns usage.report.
+// Ops returns usage.report and usage.calls.
 func (l *Ledger) Ops() []*registry.Op {
 	return []*registry.Op{registry.Define(registry.Spec{
 		Name: "usage.report", Description: "Sums the tokens and cost of model calls, by model, task, session, build and UTC day.",
 		Returns: "`{total, byModel, byTask, bySession, byBuild, byDay, omitted}`; `cost` is null where a call had no price",
 		Level:   access.Viewer, Hints: registry.Read,
-	}, l.report)}
+	}, l.report), registry.Define(registry.Spec{
+		Name: "usage.calls", Description: "Lists model calls, failed ones too, oldest first.",
+		Returns: "`{calls, cursor}`", Level: access.Viewer, Hints: registry.Read,
+	}, l.list)}
+}
+
+// Filter chooses calls.
+type Filter struct {
+	registry.OptionalRepo
+	Session string `json:"session,omitzero" jsonschema:"pattern=^[A-Za-z0-9_-]+$,maxLength=64" jsonschema_description:"Only this session's calls, even if it has been purged."`
+	Since   string `json:"since,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only calls from then on: an RFC 3339 time, a UTC date, or an age such as 12h or 7d."`
+}
+
+func (f *Filter) wants(call *registry.Call, c *Call) bool {
+	return cmp.Or(f.Repo, c.Repo) == c.Repo && cmp.Or(f.Session, c.Session) == c.Session && call.Caller.Sees(c.Repo)
 }
 
 // Input is the input of usage.report.
 type Input struct {
-	registry.OptionalRepo
-	Session string `json:"session,omitzero" jsonschema:"pattern=^[A-Za-z0-9_-]+$,maxLength=64" jsonschema_description:"Only this session's calls, even if it has been purged."`
-	Since   string `json:"since,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only calls from then on: an RFC 3339 time, a UTC date, or an age such as 12h or 7d."`
-	Limit   int    `json:"limit,omitzero" jsonschema:"minimum=1,maximum=500,default=100" jsonschema_description:"The most rows in each list."`
+	Filter
+	Limit int `json:"limit,omitzero" jsonschema:"minimum=1,maximum=500,default=100" jsonschema_description:"The most rows in each list."`
 }
 
 // Sum adds up calls.
@@ -106,7 +118,8 @@ type Report struct {
 	Omitted map[string]int `json:"omitted,omitempty"`
 }
 
-func parseSince(s string, now time.Time) (time.Time, error) {
+// ParseSince reads the start of a period: a time, a date or an age. Empty means from the beginning.
+func ParseSince(s string, now time.Time) (time.Time, error) {
 	if s == "" {
 		return time.Time{}, nil
 	}
@@ -123,14 +136,12 @@ func parseSince(s string, now time.Time) (time.Time, error) {
 }
 
 func (l *Ledger) report(ctx context.Context, call *registry.Call, in *Input) (out Report, _ error) {
-	since, err := parseSince(in.Since, time.Now())
+	since, err := ParseSince(in.Since, time.Now())
 	if err != nil {
 		return out, err
 	}
 	err = l.Calls(ctx, since, func(calls iter.Seq[Call]) {
-		out = summarise(calls, in.Limit, func(c *Call) bool {
-			return cmp.Or(in.Repo, c.Repo) == c.Repo && cmp.Or(in.Session, c.Session) == c.Session && call.Caller.Sees(c.Repo)
-		})
+		out = summarise(calls, in.Limit, func(c *Call) bool { return in.wants(call, c) })
 	})
 	return out, err
 }
