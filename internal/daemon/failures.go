@@ -6,6 +6,8 @@ import (
 	"orchestrator/internal/failures"
 )
 
+type failureParts struct{ failures *failures.Service }
+
 func (a *app) wireFailures(context.Context, Options) error {
 	c := failures.Config{Engine: a.engine, Builds: a.builds, Tickets: a.tickets, Sources: a.sources}
 	if a.sandboxes != nil {
@@ -15,7 +17,7 @@ func (a *app) wireFailures(context.Context, Options) error {
 	if a.sandboxes != nil {
 		a.sandboxes.Own = s.Own
 	}
-	a.tickets.Failures = s
+	a.failures, a.tickets.Failures = s, s
 	a.waker.ScreenWith(s)
 	a.registry.Add(s.Ops()...)
 	a.jobs = append(a.jobs, s.Dispatch, s.Tidy)
