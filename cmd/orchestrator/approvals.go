@@ -1,10 +1,12 @@
 package main
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"orchestrator/internal/audit"
 	"orchestrator/internal/client"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/render"
@@ -55,7 +57,47 @@ func (a *app) approvalsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&name, "session", "", "only those of the session with this `id`")
 	_ = cmd.RegisterFlagCompletionFunc("session", a.completeSessions())
 	pages.flags(cmd)
+	cmd.AddCommand(a.approvalsReportCommand())
 	return cmd
+}
+
+func (a *app) approvalsReportCommand() *cobra.Command {
+	var repo, since string
+	cmd := &cobra.Command{
+		Use:     "report",
+		Short:   "Count what became of the calls that each rule held",
+		Example: "  orchestrator approvals report --since 30d",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			repo, err := repoFilter(cmd.Context(), repo)
+			if err != nil {
+				return err
+			}
+			r, err := client.Call[audit.Report](cmd.Context(), a.client, "approvals.report", client.Input{}.With("repo", repo).With("since", since))
+			if err == nil {
+				a.show(r.JSON, func() { a.showRules(r.Value) })
+			}
+			return err
+		},
+	}
+	repoFlag(cmd, &repo, "only this `repository`'s")
+	cmd.Flags().StringVar(&since, "since", "", sinceUsage)
+	return cmd
+}
+
+func (a *app) showRules(r audit.Report) {
+	if len(r.Rules) == 0 {
+		a.out.Linef(render.Plain, "No rule has held a call.")
+		return
+	}
+	rows := make([][]string, len(r.Rules))
+	for i, c := range r.Rules {
+		rows[i] = []string{c.Rule}
+		for _, n := range []int{c.Approved, c.Edited, c.Denied, c.Expired, c.Cancelled, c.Pending} {
+			rows[i] = append(rows[i], strconv.Itoa(n))
+		}
+	}
+	a.out.Table([]string{"RULE", "APPROVED", "EDITED", "DENIED", "EXPIRED", "CANCELLED", "PENDING"}, rows)
 }
 
 func (a *app) listApprovals(found sessions.Approvals) {

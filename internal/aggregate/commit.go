@@ -24,6 +24,7 @@ type header[M any] struct {
 	Key     string         `json:"key,omitzero"`
 	Result  jsontext.Value `json:"result,omitzero"`
 	Spill   *eventlog.Blob `json:"spill,omitzero"`
+	Call    jsontext.Value `json:"call,omitzero"`
 	// Checkpoint is the state after this commit. Base is the position of the latest earlier commit that has one.
 	Checkpoint *eventlog.Blob `json:"checkpoint,omitzero"`
 	Base       uint64         `json:"base,omitzero"`
@@ -37,6 +38,8 @@ type Commit[M any] struct {
 	Events  []event.Event
 	// Lines are the events as stored.
 	Lines []jsontext.Value
+	// Call is the record of the call that made the commit, if it had a Witness.
+	Call jsontext.Value
 
 	key        string
 	result     jsontext.Value
@@ -52,7 +55,7 @@ func (c *Commit[M]) latestBase() uint64 {
 }
 
 func (s *Store[S, M]) encode(ctx context.Context, c *Commit[M]) ([]byte, error) {
-	h := header[M]{Nonce: strconv.FormatUint(rand.Uint64(), 36), Summary: c.Summary, Key: c.key, Result: c.result, Checkpoint: c.checkpoint, Base: c.base}
+	h := header[M]{Nonce: strconv.FormatUint(rand.Uint64(), 36), Summary: c.Summary, Key: c.key, Result: c.result, Call: c.Call, Checkpoint: c.checkpoint, Base: c.base}
 	buf := bytes.NewBuffer(make([]byte, 0, 2048))
 	if err := json.MarshalWrite(buf, &h); err != nil {
 		return nil, err
@@ -97,7 +100,7 @@ func open[M any](ctx context.Context, log *eventlog.Log, r eventlog.Record) (Com
 		}
 		return open[M](ctx, log, r)
 	}
-	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), key: h.Key, result: h.Result, base: h.Base, checkpoint: h.Checkpoint}, nil
+	return Commit[M]{ID: r.Name.ID, Pos: r.Pos, Summary: h.Summary, Lines: splitLines(body), Call: h.Call, key: h.Key, result: h.Result, base: h.Base, checkpoint: h.Checkpoint}, nil
 }
 
 // Open reads a record of any kind, and leaves its summary and events as JSON.

@@ -27,6 +27,16 @@ type Intent struct {
 	// Check, if set, sees the plan against the very state that the append
 	// expects, and may stop it. Dry runs, approval rules and the stale check are Checks.
 	Check func(event.Proposal) error
+	// Witness, if set, has its record of the call stored with the commit.
+	Witness Witness
+}
+
+// A Witness records a call in the commit that the call makes.
+type Witness interface {
+	// Testify returns the record, given the decision's result.
+	Testify(result any) jsontext.Value
+	// Stored says that the latest record is on disk.
+	Stored(in eventlog.Name)
 }
 
 // Tx is one decision in progress. Its events become one commit, or none.
@@ -106,7 +116,7 @@ func Write[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string,
 					return nil, err
 				}
 				return json.Marshal(&result)
-			})
+			}, &result)
 			if !errors.Is(err, eventlog.ErrConflict) {
 				return err
 			}
@@ -119,7 +129,7 @@ func Write[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string,
 	return result, err
 }
 
-func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decide func(*Tx[S]) (jsontext.Value, error)) error {
+func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decide func(*Tx[S]) (jsontext.Value, error), outcome any) error {
 	tx := &Tx[S]{State: e.state, Now: time.Now().UTC().Truncate(time.Millisecond),
 		intent: in, catalog: s.kind.Catalog, fold: &e.fold, apply: e.state.Apply}
 	stored := false
@@ -141,6 +151,9 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 	if c.checkpoint, err = s.save(ctx, e, tx.events); err != nil {
 		return err
 	}
+	if in.Witness != nil {
+		c.Call = in.Witness.Testify(outcome)
+	}
 	data, err := s.encode(ctx, &c)
 	if err != nil {
 		return err
@@ -151,7 +164,9 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 		}
 		return err
 	}
-	stored = true
+	if stored = true; in.Witness != nil {
+		in.Witness.Stored(s.Name(e.id))
+	}
 	e.note(c.Pos, c.key, c.checkpoint != nil)
 	e.announced = c.Pos
 	s.announce(c)

@@ -25,24 +25,38 @@ type upload struct {
 
 func (f *Face) call(w http.ResponseWriter, r *http.Request, op string) {
 	var u upload
-	if err := f.admit(w, r, op, &u); err != nil {
+	refuse := func(err error) {
+		f.refused(&u, registry.FaceHTTP, op, err)
 		f.refuse(w, r, err)
+	}
+	if err := f.admit(w, r, op, &u); err != nil {
+		refuse(err)
 		return
 	}
 	if err := f.read(w, r, &u); err != nil {
 		f.gate.Leave(u.held)
-		f.refuse(w, r, err)
+		refuse(err)
 		return
 	}
 	defer f.gate.Leave(u.held)
 	ctx, cancel := u.credential.Bind(r.Context())
 	defer cancel()
+	u.req.Face = registry.FaceHTTP
 	result, failure := f.cfg.Registry.Call(ctx, u.req)
 	if failure != nil {
 		f.fail(w, u.credential.Explain(failure))
 		return
 	}
 	f.reply(w, http.StatusOK, result)
+}
+
+// refused audits a call that did not reach the registry.
+func (f *Face) refused(u *upload, face, op string, why error) {
+	req := registry.Request{Op: op, Face: face}
+	if u.credential != nil {
+		req.Caller = u.credential.Principal
+	}
+	f.cfg.Registry.Refused(req, why)
 }
 
 // admit makes every check that needs no body.

@@ -72,23 +72,27 @@ func (t *tools) list(ctx context.Context) ([]*mcp.Tool, error) {
 
 func (t *tools) call(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	v, op := visitOf(ctx), t.byName[call.Params.Name]
-	if op == nil {
-		name := t.Masker.Scrub(text.Cut(call.Params.Name, 4<<10))
-		return nil, protocolError(jsonrpc.CodeInvalidParams, fault.Missing("there is no tool %.80q%s", name, suggest.Hint(name, t.names)))
-	}
 	req, client := v.request, v.client
 	if info := call.ClientInfo(); info != nil {
 		client = info.Name
 	}
-	req.Op, req.Repo = op.Name, v.Repo
+	req.Face, req.Repo = registry.FaceMCP, v.Repo
 	req.Actor = event.Actor{Kind: event.Agent, ID: req.Caller.Name, Via: "mcp:" + cleanName(t.Masker, client)}
 	if string(call.Params.Arguments) != "null" {
 		req.Input = jsontext.Value(call.Params.Arguments)
 	}
+	if op == nil {
+		req.Op = t.Masker.Scrub(text.Cut(call.Params.Name, 4<<10))
+		failure := fault.Missing("there is no tool %.80q%s", req.Op, suggest.Hint(req.Op, t.names))
+		t.Registry.Refused(req, failure)
+		return nil, protocolError(jsonrpc.CodeInvalidParams, failure)
+	}
+	req.Op = op.Name
 	if !v.ClientApproves {
 		req.Guard = t.Rules.Unheld("it needs a person's approval, so ask your operator to make the call")
 	}
 	if err := readMeta(call.Params.Meta, &req); err != nil {
+		t.Registry.Refused(req, err)
 		return toolError(err), nil
 	}
 	result, failure := t.Registry.Call(v.ctx, req)

@@ -1,6 +1,7 @@
 package natsface
 
 import (
+	"cmp"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -31,11 +32,19 @@ func (f *Face) receive(m *nats.Msg) {
 	c := &call{subject: subject, reply: m.Reply, size: m.Size()}
 	// Room is taken before the message is read, so that refusing keeps up with any flood.
 	if err := f.accepted.Enter(c.size); err != nil {
-		f.fail(c, fault.From(err))
+		f.fail(c, f.refused(c, err))
 	} else if err := f.accept(c, id, m); err != nil {
 		f.accepted.Leave(c.size)
-		f.fail(c, fault.From(err))
+		f.fail(c, f.refused(c, err))
 	}
+}
+
+// refused audits a call that does not reach the registry.
+func (f *Face) refused(c *call, why error) *fault.Error {
+	req := c.req
+	req.Face, req.Op = registry.FaceNATS, cmp.Or(req.Op, strings.TrimPrefix(c.subject, "call."))
+	f.cfg.Registry.Refused(req, why)
+	return fault.From(why)
 }
 
 func (f *Face) accept(c *call, seatID string, m *nats.Msg) (err error) {
@@ -47,6 +56,7 @@ func (f *Face) accept(c *call, seatID string, m *nats.Msg) (err error) {
 	if c.req, err = requestOf(c.subject, m, c.seat.credential.Principal); err != nil {
 		return err
 	}
+	c.req.Face = registry.FaceNATS
 	op, err := f.cfg.Registry.Permit(c.req)
 	if err != nil {
 		return err
@@ -89,13 +99,13 @@ func (f *Face) run(c *call) {
 
 func (f *Face) execute(c *call) (result jsontext.Value, failure *fault.Error) {
 	if err := c.seat.credential.Err(); err != nil {
-		return nil, fault.From(err)
+		return nil, f.refused(c, err)
 	}
 	if f.life.Err() != nil {
-		return nil, gate.Stopping()
+		return nil, f.refused(c, gate.Stopping())
 	}
 	if err := f.running.Enter(0); err != nil {
-		return nil, fault.From(err)
+		return nil, f.refused(c, err)
 	}
 	defer f.running.Leave(0)
 	switch result, failure = f.cfg.Registry.Call(c.seat.ctx, c.req); {

@@ -37,6 +37,20 @@ type Spec struct {
 	Version int
 	// Kinds get the commits of their kind of aggregate, all in the log's order.
 	Kinds map[string]func(Tx, Commit) error
+	// Calls, if set, first gets each commit of any kind that has the record of a call.
+	Calls func(tx Tx, kind string, c Commit) error
+}
+
+func (s Spec) apply(tx Tx, kind string, c Commit) error {
+	if s.Calls != nil && c.Call != nil {
+		if err := s.Calls(tx, kind, c); err != nil {
+			return err
+		}
+	}
+	if apply := s.Kinds[kind]; apply != nil {
+		return apply(tx, c)
+	}
+	return nil
 }
 
 // Projection is one file. It is safe for concurrent use.
@@ -156,10 +170,11 @@ func (p *Projection) apply(ctx context.Context, db *bbolt.DB, batch []eventlog.R
 	}
 	return db.Update(func(tx *bbolt.Tx) error {
 		for _, r := range batch {
-			if apply := p.spec.Kinds[r.Name.Kind]; apply != nil {
-				if err := Visit(ctx, p.log, r, func(c Commit) error { return apply(Tx{tx}, c) }); err != nil {
-					return err
-				}
+			if p.spec.Kinds[r.Name.Kind] == nil && p.spec.Calls == nil {
+				continue
+			}
+			if err := Visit(ctx, p.log, r, func(c Commit) error { return p.spec.apply(Tx{tx}, r.Name.Kind, c) }); err != nil {
+				return err
 			}
 		}
 		return Tx{tx}.Put(cursorTable, cursorKey, p.cursorAt(batch[len(batch)-1]))

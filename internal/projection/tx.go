@@ -67,3 +67,23 @@ func (t Tx) From(table string, start []byte) iter.Seq2[[]byte, []byte] {
 		}
 	}
 }
+
+// Before yields the rows whose keys are less than end, last first.
+func (t Tx) Before(table string, end []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		b := t.tx.Bucket([]byte(table))
+		if b == nil {
+			return
+		}
+		c := b.Cursor()
+		step := c.Prev
+		if key, _ := c.Seek(end); key == nil {
+			step = c.Last
+		}
+		for key, stored := step(); key != nil; key, stored = c.Prev() {
+			if !yield(key, checked(key, stored)) {
+				return
+			}
+		}
+	}
+}

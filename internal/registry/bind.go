@@ -32,6 +32,9 @@ type bound struct {
 	// claimed says that this call was the one to claim its idempotency key.
 	claimed bool
 	claim   claim
+	// row is nil for a call that is not audited here.
+	row      Row
+	verdicts []event.Verdict
 }
 
 func (r *Registry) bind(req Request) (*bound, error) {
@@ -144,11 +147,7 @@ func hasMarker(value any) bool {
 }
 
 func (b *bound) newCall() *Call {
-	actor := b.req.Actor
-	if actor.Kind == "" {
-		actor = event.Actor{Kind: event.Human, ID: b.req.Caller.Name}
-	}
-	return &Call{Caller: b.req.Caller, Intent: aggregate.Intent{Actor: actor, Key: b.req.Key}, committed: b.req.Committed}
+	return &Call{Caller: b.req.Caller, Intent: aggregate.Intent{Actor: b.req.actor(), Key: b.req.Key}, committed: b.req.Committed}
 }
 
 func (b *bound) withOwnEffect(p event.Proposal) event.Proposal {

@@ -21,6 +21,8 @@ type Request struct {
 	Op     string
 	Input  jsontext.Value // empty means {}
 	Caller access.Principal
+	// Face is what the call came by. A turn's call has none, since its session's log is its audit row.
+	Face string
 	// Actor is who the call is attributed to; by default the caller, as a human.
 	Actor event.Actor
 	// Repo binds the call to a repository, and to the operations that are tools.
@@ -40,7 +42,8 @@ type Request struct {
 	Committed func()
 	// Verified, if set, gets the verifiers' verdicts on the result.
 	Verified func([]event.Verdict)
-	// Plumbing marks a call that a part of the daemon makes for its own ends. Neither shadow mode nor verifiers apply.
+	// Plumbing marks a call that a part of the daemon makes for its own ends. Neither shadow mode nor verifiers apply,
+	// and it is audited only if it writes.
 	Plumbing bool
 }
 
@@ -80,17 +83,27 @@ type Proposed struct {
 
 // Call runs a request and returns its result as JSON.
 func (r *Registry) Call(ctx context.Context, req Request) (result jsontext.Value, failure *fault.Error) {
-	defer func() { failure = r.settle(ctx, req.Op, failure, recover()) }()
+	row, end := r.open(req), Ending{}
+	defer func() {
+		if failure = r.settle(ctx, req.Op, failure, recover()); row != nil {
+			end.Result, end.Failure = result, failure
+			row.Close(ctx, end)
+		}
+	}()
 	b, err := r.bind(req)
 	var out any
 	if err == nil {
+		if b.row = row; row != nil {
+			row.Bind(b.repo)
+		}
 		out, err = r.call(ctx, b)
 	}
 	if err == nil {
 		result, err = marshalResult(out)
 	}
-	if _, previewed := out.(dryRunResult); err == nil && !previewed {
+	if _, end.DryRun = out.(dryRunResult); err == nil && !end.DryRun {
 		result, err = r.verify(ctx, b, result)
+		end.Verdicts = b.verdicts
 	}
 	if err != nil {
 		return nil, fault.From(err)
@@ -171,6 +184,9 @@ func (r *Registry) call(ctx context.Context, b *bound) (any, error) {
 		c.Intent.Check = func(event.Proposal) error { return b.denied }
 	case req.Guard != nil:
 		c.Intent.Check = func(p event.Proposal) error { return req.Guard(b.withOwnEffect(p)) }
+	}
+	if b.row != nil && !b.op.Hints.ReadOnly {
+		b.witness(ctx, c)
 	}
 	if req.IdempotencyKey != "" && !b.op.Hints.ReadOnly {
 		if err := r.claim(ctx, b, c); err != nil {

@@ -21,6 +21,8 @@ const MaxInput = 8 << 20
 type Registry struct {
 	// Verifiers, if set, check every result.
 	Verifiers Verifiers
+	// Auditor, if set, records every call that names its face.
+	Auditor Auditor
 	// Shadowed has the repositories in which an agent's writes are only previewed.
 	Shadowed map[string]bool
 

@@ -37,7 +37,7 @@ func (r *Registry) verify(ctx context.Context, b *bound, result jsontext.Value) 
 		return nil, err
 	}
 	verdicts := r.Verifiers.Verify(ctx, b.op, input, result)
-	if b.req.Verified != nil {
+	if b.verdicts = verdicts; b.req.Verified != nil {
 		b.req.Verified(verdicts)
 	}
 	warnings := slices.DeleteFunc(slices.Clone(verdicts), func(v event.Verdict) bool { return v.Outcome == event.Pass })
