@@ -136,7 +136,7 @@ func TestProblemsNameTheirLineAndNoSecret(t *testing.T) {
 		"[model]\nnamr = 'x'\nmax_retries = '3'\ntimeout = '1m'\n[orchestrator]\nmax_steps = 0\nMax-Steps = 1\nname = 'x'": {
 			"2: model.namr is an unknown key; the nearest known key is name",
 			"3: model.max_retries must be a whole number, not a quoted string",
-			"4: model.timeout is an unknown key; the nearest known key here is idle_timeout, and timeout belongs under [[repos.steps]]",
+			"4: model.timeout is an unknown key; the nearest known key here is idle_timeout, and timeout belongs under [[tools]]",
 			"6: orchestrator.max_steps must be at least 1",
 			"7: orchestrator.Max-Steps is an unknown key; the nearest known key is max_steps",
 			"8: orchestrator.name is an unknown key; the nearest known key here is wake, and name belongs under [model]",

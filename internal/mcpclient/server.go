@@ -144,7 +144,7 @@ func (s *Server) call(ctx context.Context, c *registry.Call, plan event.Proposal
 		case err == nil:
 			return result, nil
 		case answered(err):
-			return nil, fault.Refused("the MCP server %s failed the call: %s", s.cfg.Name, s.line(err))
+			return nil, registry.ToolFailed("the MCP server %s failed the call: %s", s.cfg.Name, s.line(err))
 		case ctx.Err() != nil:
 			return nil, registry.CutOff(writes, fmt.Sprintf("to the MCP server %s was stopped: %v", s.cfg.Name, context.Cause(ctx)))
 		case delivered:
@@ -174,7 +174,7 @@ func answered(err error) bool {
 }
 
 func (s *Server) down(err error) error {
-	return fault.Refused("the MCP server %s is unavailable, and did not get the call: %s", s.cfg.Name, s.line(err))
+	return registry.ToolFailed("the MCP server %s is unavailable, and did not get the call: %s", s.cfg.Name, s.line(err))
 }
 
 func (s *Server) line(err error) string { return text.Line(s.host.Masker.Scrub(err.Error()), 2500) }

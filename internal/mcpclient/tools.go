@@ -20,7 +20,6 @@ import (
 	"github.com/tidwall/sjson"
 
 	"orchestrator/internal/access"
-	"orchestrator/internal/fault"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/text"
 )
@@ -152,7 +151,7 @@ func (s *Server) resultOf(name string, r *mcp.CallToolResult, wrote bool) (_ jso
 	out := jsontext.Value(strings.Join(parts, "\n"))
 	switch {
 	case r.IsError:
-		return nil, fault.Refused("%s failed: %s", name, text.Cut(s.host.Masker.Scrub(string(out)), 2000))
+		return nil, registry.ToolFailed("%s failed: %s", name, text.Cut(s.host.Masker.Scrub(string(out)), 2000))
 	case r.StructuredContent == nil, out.Kind() == '{' && out.IsValid(): // as text, its numbers are exact
 	case len(out) == 0:
 		out, err = json.Marshal(r.StructuredContent, json.Deterministic(true))
@@ -160,7 +159,7 @@ func (s *Server) resultOf(name string, r *mcp.CallToolResult, wrote bool) (_ jso
 		out, err = json.Marshal(map[string]any{"text": string(out), "structured": r.StructuredContent}, json.Deterministic(true))
 	}
 	if len(out) > s.cfg.MaxOutput {
-		failure := fault.Refused("the result of %s has %d bytes, and the limit is %d (max_output)", name, len(out), s.cfg.MaxOutput)
+		failure := registry.ToolFailed("the result of %s has %d bytes, and the limit is %d (max_output)", name, len(out), s.cfg.MaxOutput)
 		if wrote {
 			failure.Message += ". The call did take effect; do not repeat it"
 		}

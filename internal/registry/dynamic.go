@@ -155,7 +155,7 @@ func compile(source jsontext.Value, discriminator string) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	const url = "urn:orchestrator:input"
+	const url = "tool:///input" // not a URN, against which any relative $ref means the root
 	c := jsonschema.NewCompiler()
 	c.AssertFormat()
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // no file, and no network

@@ -57,7 +57,7 @@ func CutOff(writes bool, what string) *fault.Error {
 	if writes {
 		return unknownOutcome(what + ", so its effect is unknown")
 	}
-	return fault.Refused("the call %s", what)
+	return ToolFailed("the call %s", what)
 }
 
 // ShowInput is the plan of a call of which only the input is known.
@@ -76,4 +76,9 @@ func ResultOf(output []byte, masker *text.Masker) jsontext.Value {
 		return masker.ScrubJSON(result)
 	}
 	return must(json.Marshal(map[string]string{"text": strings.TrimRight(masker.Scrub(said), "\n")}))
+}
+
+// ToolFailed is a configured tool's own failure. Without a code, a turn would take it for an approval gone stale.
+func ToolFailed(format string, args ...any) *fault.Error {
+	return fault.Refused(format, args...).WithCode("tool-failed")
 }

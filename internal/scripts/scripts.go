@@ -87,7 +87,7 @@ func (s *script) run(ctx context.Context, input jsontext.Value, env []string, wr
 	cmd.Env, cmd.Stdin, cmd.Stdout = append(cmd.Env, env...), bytes.NewReader(slices.Concat(input, []byte("\n"))), stdout
 	group, kill, err := proc.StartTethered(cmd)
 	if err != nil {
-		return nil, fault.Refused("%s could not be started: %v", s.Name, err)
+		return nil, registry.ToolFailed("%s could not be started: %v", s.Name, err)
 	}
 	select {
 	case <-group.Exited:
@@ -100,7 +100,7 @@ func (s *script) run(ctx context.Context, input jsontext.Value, env []string, wr
 	case signal != 0:
 		err = cmp.Or(context.Cause(ctx), errors.New("was ended by a signal: "+signal.String()))
 	case code != 0:
-		return nil, fault.Refused("%s failed with exit status %d%s", s.Name, code, stderr.Suffix())
+		return nil, registry.ToolFailed("%s failed with exit status %d%s", s.Name, code, stderr.Suffix())
 	default:
 		return stdout.data, nil
 	}
