@@ -27,7 +27,7 @@ const maxModelText = 256 << 10
 // that they share its commit.
 func (w *worker) step() (outcome, error) {
 	if w.overflowed != nil { // and there is nothing left to compact
-		return w.fail(*w.overflowed), nil
+		return w.fail(*w.overflowed), nil //nolint:nilerr // the outcome records the failure
 	}
 	if err := w.e.prompts.fill(w.ctx, &w.request, w.pin); err != nil {
 		return nil, err
