@@ -28,7 +28,8 @@ func split(s string) (pieces []piece) {
 		for rest := s[start:at]; rest != ""; {
 			part := leading(rest)
 			if body := strings.TrimSpace(part); body != "" {
-				pieces = append(pieces, piece{title, body, line + strings.Count(part[:strings.Index(part, body)], "\n")})
+				blank, _, _ := strings.Cut(part, body)
+				pieces = append(pieces, piece{title, body, line + strings.Count(blank, "\n")})
 			}
 			rest, line = rest[len(part):], line+strings.Count(part, "\n")
 		}
