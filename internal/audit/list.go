@@ -113,7 +113,8 @@ func (t *Trail) list(ctx context.Context, call *registry.Call, in *listInput) (o
 		for key, p := range tx.Before(rowsTable, end) {
 			if int64(order.Uint64(key)) < since.UnixMicro() {
 				break
-			} else if !matches(p) || purged(tx, p) {
+			}
+			if !matches(p) || purged(tx, p) {
 				continue
 			} else if len(out.Entries) == in.Limit || size > call.PageBytes()/2 {
 				out.Cursor = hex.EncodeToString(last)

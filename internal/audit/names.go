@@ -56,9 +56,9 @@ func secrecyOf(name string) secrecy {
 }
 
 func isContact(name string) bool {
-	last := strings.TrimSuffix(lastWord(name), "s")
-	return hasAny(last, contactParts, strings.HasSuffix) || last == "tel" ||
-		(last == "number" || last == "addres") && hasAny(strings.ToLower(name), contactParts, strings.Contains)
+	last := lastWord(name)
+	return hasAny(strings.TrimSuffix(last, "s"), contactParts, strings.HasSuffix) || last == "tel" ||
+		hasAny(last, []string{"number", "address"}, strings.HasPrefix) && hasAny(strings.ToLower(name), contactParts, strings.Contains)
 }
 
 // labels are the fields whose strings say which thing is meant, and are none of a session's text.

@@ -100,11 +100,12 @@ func (r redactor) object(out []byte, v gjson.Result, depth int) []byte {
 	v.ForEach(func(key, field gjson.Result) bool {
 		full := len(out) > r.size
 		name, s := r.plain(key.Str, 128), secrecyOf(key.Str)
-		if full {
+		switch {
+		case full:
 			name, s, field = more, open, gjson.Result{Type: gjson.True, Raw: "true"}
-		} else if r.contacts && isContact(key.Str) {
+		case r.contacts && isContact(key.Str):
 			s = secret
-		} else if strings.EqualFold(name, "value") { // of a header or a variable
+		case strings.EqualFold(name, "value"): // of a header or a variable
 			s = secrecyOf(v.Get("name").Str)
 		}
 		for slices.Contains(seen, name) {
