@@ -16,9 +16,11 @@ import (
 	"orchestrator/internal/builds"
 	"orchestrator/internal/config"
 	"orchestrator/internal/daemon"
+	"orchestrator/internal/drafts"
 	"orchestrator/internal/event"
 	"orchestrator/internal/failures"
 	"orchestrator/internal/harvest"
+	"orchestrator/internal/lookup"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/repository"
 	"orchestrator/internal/retention"
@@ -139,7 +141,9 @@ func events() string {
 		"\n## Repository events\n\n" + catalog(repository.Catalog) +
 		"\n## Harvest events\n\n" + catalog(harvest.Catalog) +
 		"\n## Failure events\n\n" + catalog(failures.Catalog) +
-		"\n## Purge events\n\n" + catalog(retention.Catalog)
+		"\n## Purge events\n\n" + catalog(retention.Catalog) +
+		"\n## Lookup events\n\n" + catalog(lookup.Catalog) +
+		"\n## Draft events\n\n" + catalog(drafts.Catalog)
 }
 
 func names(list []string) string {

@@ -34,6 +34,8 @@ var parityCases = [][3]string{
 	{"tokens.revoke", `{"name":"$F"}`, `{"name":"nobody"}`},
 
 	{"notes.write", `{"document":"Mind the <gap> & ü."}`, `{"document":"x","baseRevision":7}`},
+	{"knowledge.search", `{"query":"gaps","kind":"note"}`, `{"query":"x","kind":"wiki"}`},
+	{"drafts.write", `{"kind":"email","title":"Hi","body":"Text","to":"team"}`, `{"title":" ","body":"x"}`},
 	{"notes.read", `{}`, `{"revision":7}`},
 
 	{"tickets.create", `{"title":"First","labels":["bug"]}`, `{"titel":"x","labels":1}`},
@@ -70,6 +72,7 @@ var parityCases = [][3]string{
 	{"sandbox.wait", `{"commandId":"$(commandId)","waitSeconds":60}`, `{"commandId":"none"}`},
 	{"sandbox.reset", `{}`, `{"commit":"0123456789012345678901234567890123456789"}`},
 
+	{"drafts.list", `{"repo":"$R"}`, `{"repo":"$R","id":"D-9"}`},
 	{"sessions.create", `{"repo":"$R","id":"$F"}`, `{"repo":"$R","id":"no spaces"}`},
 	{"sessions.wake", `{"session":"$F","globs":["never.*"]}`, `{"session":"none","globs":[]}`},
 	{"sessions.post", `{"session":"$F","text":"CALL tickets_move {\"id\":\"T-1\",\"state\":\"done\"}","waitSeconds":60}`, `{"session":"none","text":"x"}`},
@@ -87,6 +90,9 @@ var parityCases = [][3]string{
 	{"sessions.list", `{"repo":"$R"}`, `{"status":"asleep"}`},
 	{"sessions.archive", `{"session":"$F"}`, `{"session":"none"}`},
 	{"usage.report", `{"repo":"$R"}`, `{"since":"yesterday"}`},
+	{"usage.calls", `{"repo":"$R"}`, `{"cursor":"x"}`},
+	{"audit.list", `{"repo":"$R","since":"2999-01-01"}`, `{"status":"asleep"}`},
+	{"approvals.report", `{"repo":"$R"}`, `{"since":"yesterday"}`},
 	{"sessions.purge", `{"session":"$F"}`, `{"session":"$F-fork"}`},
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -121,7 +122,7 @@ func (w *shop) log(slug string) string {
 
 func TestATicketIsBuiltAndMergedThroughTwoKills(t *testing.T) {
 	g := newGate()
-	var oncall script = func(ctx context.Context, r modeltest.Request) modeltest.Reply {
+	oncall := func(ctx context.Context, r modeltest.Request) modeltest.Reply {
 		switch said := r.LastUser(); {
 		case len(r.Results()) > 0:
 			return say("Done.")
@@ -130,7 +131,7 @@ func TestATicketIsBuiltAndMergedThroughTwoKills(t *testing.T) {
 		case strings.HasPrefix(said, "Merge "):
 			return call("builds.control", fmt.Sprintf(`{"slug":%q,"action":"auto-merge-on"}`, said[len("Merge "):]))
 		default:
-			slug := said[strings.Index(said, "build-T-1-"):][:len("build-T-1-")+8]
+			slug := regexp.MustCompile(`build-T-1-.{8}`).FindString(said)
 			return g.before(once(call("builds.answer", fmt.Sprintf(`{"slug":%q,"resolution":"guidance","text":"Say please."}`, slug))))(ctx, r)
 		}
 	}

@@ -22,7 +22,7 @@ func (a *app) wireSandbox(ctx context.Context, o Options) error {
 	if !o.describing {
 		if a.jail, a.noJail = Jail(ctx, o.Config, o.DataDir, o.Getenv); a.noJail != nil {
 			slog.Warn("no isolation, so there are no sandbox tools and no build steps run", "why", a.noJail)
-			return nil
+			return nil //nolint:nilerr // the daemon runs without
 		}
 	}
 	a.sandboxes = sandbox.New(filepath.Join(o.DataDir, "sandboxes"), a.jail, a.sources, a.masker)
