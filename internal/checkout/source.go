@@ -29,7 +29,7 @@ const (
 var (
 	objectID = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 	// revision is a name or an id, and steps to ancestors: no option, range, search or reflog.
-	revision = regexp.MustCompile(`^([^-~^:?*\[\\{\s\pC][^~^:?*\[\\{\s\pC]{0,254})((?:[~^]\d{0,6}){0,16})$`)
+	revision = regexp.MustCompile(`^([^-~^:?*\[\\{\s\pC][^~^:?*\[\\{\s\pC]*)((?:[~^]\d{0,6}){0,16})$`)
 )
 
 // Sources are the configured repositories.
@@ -199,7 +199,7 @@ func (s *Source) hasWorkTree() bool {
 // Resolve returns the commit that an id, branch or tag names, with any ~ and ^ after it. HEAD is the base branch.
 func (s *Source) Resolve(ctx context.Context, rev string) (commit string, err error) {
 	parts := revision.FindStringSubmatch(rev)
-	if parts == nil || strings.Contains(rev, "..") {
+	if parts == nil || len(parts[1]) > 255 || strings.Contains(rev, "..") {
 		return "", fault.Invalid("%q is not a commit id, a branch or a tag", text.Line(rev, 80))
 	}
 	if err := s.lock(ctx); err != nil {

@@ -124,6 +124,8 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 	req := w.requestFor(c)
 	// No rule held the call when it was assessed, but the state may have moved since.
 	req.InDoubt, req.Guard = w.inDoubt, w.e.rules.Unheld("make it again to ask for approval")
+	// unchecked is set until an approved call has passed its guard. A failure after that is the call's own.
+	unchecked := c.Approval != nil
 	if c.Approval != nil {
 		basis := c.Approval.Basis
 		if req.Input = c.Approval.Input; c.Answer.Input != nil {
@@ -133,6 +135,7 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 			if p.Basis != basis {
 				return stale("what the operator was shown has changed")
 			}
+			unchecked = false
 			return nil
 		}
 	}
@@ -151,7 +154,7 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 		done = &session.ToolCompleted{Turn: w.turn, Call: c.Key, Tool: c.Tool, OK: true, Result: fit(w.e.Masker.ScrubJSON(result))}
 	case failure.Code == fault.CodeUnavailable || ctx.Err() != nil:
 		return nil, failure
-	case c.Approval != nil && outOfDate(failure):
+	case unchecked && outOfDate(failure):
 		done = session.Failed(w.turn, c.Call, stale(failure.Message))
 	default:
 		done = session.Failed(w.turn, c.Call, failure)

@@ -1,6 +1,7 @@
 package turn_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -221,5 +222,29 @@ func TestAWaitingSessionKeepsNothingInMemory(t *testing.T) {
 	r.set.Sweep(t.Context())
 	if n := r.Store.Cached(); n != 0 {
 		t.Errorf("%d sessions are still in memory", n)
+	}
+}
+
+func TestAnApprovedCallThatRanAndFailedIsNotStale(t *testing.T) {
+	page := registry.Define(registry.Spec{Name: "test.held", Level: access.Operator, Tool: true, Outside: true},
+		func(_ context.Context, c *registry.Call, _ *registry.Repo) (bool, error) {
+			return false, cmp.Or[error](c.Proceed(event.Proposal{}), fault.Refused("the pager is off"))
+		})
+	r := start(t, logtest.Open(t), 4, func(_ context.Context, last chat.Message) chat.Reply {
+		if last.Role == chat.Tool {
+			return chat.Reply{Text: last.Text}
+		}
+		return calls("test.held {}")
+	}, page)
+	r.post("s", "go")
+	id := r.settled("s").PendingApprovals[0].ID
+	_, err := turn.Run(t.Context(), r.Engine, turn.Command[bool]{Session: "s", Intent: aggregate.Intent{Actor: event.Actor{Kind: event.Human, ID: "oncall"}},
+		Decide: func(tx *turn.Tx) (event.Plan, error) {
+			held, err := tx.State.Answerable(id, tx.Now)
+			return held.Decide(session.ApprovalAnswered{ID: id, Decision: session.Approve}), err
+		},
+		Result: func(*turn.State) bool { return true }})
+	if got := r.settled("s").Text; err != nil || got != `{"kind":"refusal","error":"the pager is off"}` {
+		t.Fatal(got, err)
 	}
 }
