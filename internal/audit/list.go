@@ -134,9 +134,9 @@ func (t *Trail) list(ctx context.Context, call *registry.Call, in *listInput) (o
 }
 
 func (t *Trail) entry(rec *record) Entry {
-	r := redactor{masker: t.masker, size: shownSize, contacts: true}
+	r := redactor{masker: t.masker, size: shownSize}
 	e := Entry{TS: time.UnixMicro(rec.At).UTC().Truncate(time.Millisecond), Actor: rec.Actor, Face: rec.Face, Tool: r.plain(rec.Tool, 128),
-		Repo: rec.Repo, Session: r.plain(rec.Session, 64), Status: statusOf(rec.Failure, rec.DryRun), DurationMs: rec.DurationMs,
+		Repo: rec.Repo, Session: r.id(rec.Session, 64), Status: statusOf(rec.Failure, rec.DryRun), DurationMs: rec.DurationMs,
 		Verdicts: r.verdicts(rec.Verdicts), Output: r.json(rec.Output)}
 	if rec.Input != nil {
 		e.Input = r.input(rec.Input)

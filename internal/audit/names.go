@@ -21,6 +21,8 @@ var (
 	secretEndings = []string{"token", "apikey", "privatekey", "accesskey", "jwt"}
 	secretWords   = []string{"key", "auth", "pwd", "pass", "pin", "otp", "bearer", "signature", "dsn"}
 	pluralWords   = []string{"tokens", "keys"}
+	// These say only in what form the thing before them is, as in private_key_pem.
+	formWords = []string{"value", "string", "pem", "hex", "data", "header"}
 	// These make a key an ordinary name.
 	plainKeys    = []string{"public", "cache", "idempotency", "issue", "project", "partition", "sort"}
 	contactParts = []string{"email", "e-mail", "phone", "mobile", "msisdn"}
@@ -45,6 +47,8 @@ func lastWord(name string) string {
 func secrecyOf(name string) secrecy {
 	lower, last := strings.ToLower(name), lastWord(name)
 	switch {
+	case slices.Contains(formWords, last) && len(last) < len(name) && strings.HasSuffix(lower, last) && len(lower) == len(name) && len(name) <= 128:
+		return secrecyOf(name[:len(name)-len(last)])
 	case last == "key" && hasAny(lower, plainKeys, strings.Contains):
 		return open
 	case hasAny(lower, secretParts, strings.Contains), hasAny(last, secretEndings, strings.HasSuffix), slices.Contains(secretWords, last):

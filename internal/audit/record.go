@@ -168,7 +168,7 @@ func (r *row) alone(end registry.Ending) []byte {
 	if r.storedIn.Kind == sessionKind {
 		rec.Session = r.storedIn.ID
 	} else if r.ofSessions() {
-		rec.Session = red.plain(gjson.GetBytes(rec.Input, "session").Str, 64)
+		rec.Session = red.id(gjson.GetBytes(rec.Input, "session").Str, 64)
 	}
 	if rec.Repo == "" && !r.valid && isJSON(r.Input) {
 		if sent := gjson.GetBytes(r.Input, "repo").Str; len(sent) <= 512 {

@@ -24,8 +24,6 @@ type redactor struct {
 	masker *text.Masker
 	// size is where the copy stops; it may run over by one name and one value. No string gets more than half.
 	size int
-	// contacts also hides emails and phone numbers, which is slow, and so waits until a row is read.
-	contacts bool
 	// labelsOnly leaves out every string but labels.
 	labelsOnly bool
 }
@@ -66,7 +64,9 @@ func (r redactor) value(out []byte, v gjson.Result, name string, s secrecy, dept
 	case v.Type == gjson.Number && len(v.Raw) <= 64:
 		return append(out, v.Raw...)
 	case v.Type == gjson.String && name == "repo" && depth == 1:
-		return quote(out, r.plain(v.Str, max(r.size/2, 512)))
+		return quote(out, r.id(v.Str, max(r.size/2, 512)))
+	case v.Type == gjson.String && name == "session" && depth == 1:
+		return quote(out, r.id(v.Str, max(r.size/2, 64)))
 	case v.Type == gjson.String && (!r.labelsOnly || depth <= 3 && slices.Contains(labels, name)):
 		return quote(out, r.text(v.Str, depth))
 	case v.Type != gjson.JSON, depth >= maxDepth:
@@ -74,7 +74,7 @@ func (r redactor) value(out []byte, v gjson.Result, name string, s secrecy, dept
 	case v.IsArray():
 		return r.array(out, v, name, s, depth)
 	}
-	return r.object(out, v, depth)
+	return r.object(out, v, s, depth)
 }
 
 func (r redactor) array(out []byte, v gjson.Result, name string, s secrecy, depth int) []byte {
@@ -85,6 +85,9 @@ func (r redactor) array(out []byte, v gjson.Result, name string, s secrecy, dept
 			out = append(quote(out, more), ',')
 			return false
 		}
+		if next == secretTexts && item.IsObject() {
+			next = open // a record about a token
+		}
 		out = append(r.value(out, item, name, next, depth+1), ',')
 		if next = s; strings.HasPrefix(item.Str, "--") && !strings.ContainsAny(item.Str, "= ") {
 			next = max(s, secrecyOf(item.Str)) // an argv
@@ -94,19 +97,21 @@ func (r redactor) array(out []byte, v gjson.Result, name string, s secrecy, dept
 	return append(bytes.TrimSuffix(out, []byte(",")), ']')
 }
 
-func (r redactor) object(out []byte, v gjson.Result, depth int) []byte {
+func (r redactor) object(out []byte, v gjson.Result, outer secrecy, depth int) []byte {
 	out = append(out, '{')
 	seen := make([]string, 0, 16)
 	v.ForEach(func(key, field gjson.Result) bool {
 		full := len(out) > r.size
-		name, s := r.plain(key.Str, 128), secrecyOf(key.Str)
+		name, s := r.plain(key.Str, 128), max(outer, secrecyOf(key.Str))
 		switch {
 		case full:
 			name, s, field = more, open, gjson.Result{Type: gjson.True, Raw: "true"}
-		case r.contacts && isContact(key.Str):
+		case isContact(key.Str):
 			s = secret
 		case strings.EqualFold(name, "value"): // of a header or a variable
-			s = secrecyOf(v.Get("name").Str)
+			for _, label := range []string{"name", "Name", "key", "Key"} {
+				s = max(s, secrecyOf(v.Get(label).Str))
+			}
 		}
 		for slices.Contains(seen, name) {
 			name += "'"
@@ -127,9 +132,12 @@ func (r redactor) text(s string, depth int) string {
 }
 
 func (r redactor) plain(s string, size int) string {
-	s = hideAssigned(r.masker.Scrub(shorten(s, size+slack)))
-	if r.contacts {
-		s = hideContacts(s)
-	}
-	return shorten(s, size)
+	return shorten(hideContacts(r.scrub(s, size)), size)
+}
+
+// id is for the names that rows are found by, whose digits must stay.
+func (r redactor) id(s string, size int) string { return shorten(hideEmails(r.scrub(s, size)), size) }
+
+func (r redactor) scrub(s string, size int) string {
+	return hideBearers(hideAssigned(r.masker.Scrub(shorten(s, size+slack))))
 }

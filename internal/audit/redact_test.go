@@ -14,7 +14,7 @@ import (
 
 var _ = flag.Set("rapid.seed", "1")
 
-var shown = redactor{size: shownSize, contacts: true}
+var shown = redactor{size: shownSize}
 
 func TestWhatIsHidden(t *testing.T) {
 	for in, want := range map[string]string{
@@ -25,6 +25,10 @@ func TestWhatIsHidden(t *testing.T) {
 		`"Cookie: a=b; c=d\nrun --api-key x now"`:                                          `"Cookie: #\nrun --api-key # now"`,
 		`[{"name":"Authorization","value":"x"},"--password","y"]`:                          `[{"name":"Authorization","value":"#"},"--password","#"]`,
 		`{"a.b+c@example.co.uk":"+1 (415) 555-0100, 415-555-0100 or 020 7946 0958."}`:      `{"#":"#, # or #."}`,
+		`[{"Name":"DB_PASSWORD","Value":"x"},{"key":"API_TOKEN","value":"y"}]`:             `[{"Name":"DB_PASSWORD","Value":"#"},{"key":"#","value":"#"}]`,
+		`{"tokens":{"ci":"x","used":3},"private_key_pem":"y","tokenValue":"z"}`:            `{"tokens":{"ci":"#","used":3},"private_key_pem":"#","tokenValue":"#"}`,
+		`"(415)-555-0100, 415-555-0100x12, phone: 4155550100, tel:4155550100"`:             `"#, #x12, phone: #, tel:#"`,
+		`"sent Bearer abcdef123456789012, a bearer token"`:                                 `"sent Bearer #, a bearer token"`,
 		`"whatsapp:+14155550100"`:                                                          `"whatsapp:#"`,
 		`{"password":"x`:                                                                   `"{\"password\":\"#"`,
 	} {
@@ -54,10 +58,20 @@ func TestAnyInputGivesBoundedJSONWithoutItsSecrets(t *testing.T) {
 		data, _ := json.Marshal(v, json.Deterministic(true))
 		stored := redactor{size: inputSize}.input(data)
 		got := shown.input(stored)
-		if !stored.IsValid() || !got.IsValid() || len(stored) > 4*inputSize || strings.Contains(string(got), "hunter2") || strings.Contains(string(got), "7700") {
+		if !stored.IsValid() || !got.IsValid() || len(stored) > 4*inputSize || strings.Contains(string(stored)+string(got), "hunter2") || strings.Contains(string(stored)+string(got), "7700") {
 			t.Fatalf("%s gave %s", data, got)
 		}
 	})
+}
+
+func TestContactsAreNotStored(t *testing.T) {
+	const v = `{"query":"a@example.com or +14155550100","phone":4155550100}`
+	r := New(nil, "", nil, nil).Open(registry.Arrival{Tool: "mail.find", Input: []byte(v)}).(*row)
+	for _, stored := range []string{string(r.alone(registry.Ending{Result: []byte(v)})), string(r.Testify(v))} {
+		if strings.Contains(stored, "example.com") || strings.Contains(stored, "5550100") || !strings.Contains(stored, " or ") {
+			t.Errorf("stored %s", stored)
+		}
+	}
 }
 
 func TestRowsPastTheBoundAreCounted(t *testing.T) {

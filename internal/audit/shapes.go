@@ -72,22 +72,36 @@ func valueIn(s, name string) (from, to int) {
 	return 0, to
 }
 
+// hideBearers hides a token that follows its scheme with no header's name. An ordinary word there is shorter.
+func hideBearers(s string) string {
+	if !strings.Contains(s, "earer ") {
+		return s
+	}
+	return bearer().ReplaceAllString(s, "${1}"+text.Marker)
+}
+
 var (
-	email = sync.OnceValue(func() *regexp.Regexp {
+	bearer = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b([Bb]earer +)[\w.~+/=-]{16,}`) })
+	email  = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`[\pL\d._%+-]+(?:@|%40)[\pL\d-]+(?:\.[\pL\d-]+)*\.\pL{2,}`)
 	})
 	// A bare run of digits is left alone, since it is more often an id or a count.
 	phone = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?:\+|%2B)[1-9](?:[ .()-]{0,2}\d){7,14}` +
-			`|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}` +
+			`|(?:1[ .-])?(?:\(\d{3}\)[ .-]?|\d{3}[ .-])\d{3}[ .-]\d{4}` +
 			`|(?:\(0\d{1,4}\) ?|0\d{1,4}[ -])\d{3,4}[ -]?\d{3,4}|0\d(?:[ .]\d\d){4}`)
 	})
 )
 
-func hideContacts(s string) string {
-	if strings.Contains(s, "@") || strings.Contains(s, "%40") {
-		s = hide(s, email(), func(from, _ int) bool { return !strings.HasPrefix(s[from:], "git@") })
+func hideEmails(s string) string {
+	if !strings.Contains(s, "@") && !strings.Contains(s, "%40") {
+		return s
 	}
+	return hide(s, email().FindAllStringIndex(s, -1), func(from, _ int) bool { return !strings.HasPrefix(s[from:], "git@") })
+}
+
+func hideContacts(s string) string {
+	s = hideEmails(s)
 	// joined reports whether the match goes on, in that direction, as part of a longer id.
 	joined := func(at, step int) bool {
 		if at >= 0 && at < len(s) && (s[at] == '-' || s[at] == '.') {
@@ -95,13 +109,47 @@ func hideContacts(s string) string {
 		}
 		return at >= 0 && at < len(s) && isAlnum(s[at])
 	}
-	return hide(s, phone(), func(from, to int) bool { return !joined(from-1, -1) && (s[from] == '+' || !joined(to, 1)) })
+	return hide(s, phonesIn(s), func(from, to int) bool {
+		extension := strings.HasPrefix(s[to:], "x") || strings.HasPrefix(s[to:], "ext")
+		return !joined(from-1, -1) && (s[from] == '+' || extension || !joined(to, 1))
+	})
 }
 
-func hide(s string, pattern *regexp.Regexp, really func(from, to int) bool) string {
+// phonesIn tries the pattern only on runs with enough digits, since it is slow and every call comes by here.
+func phonesIn(s string) (found [][]int) {
+	for from, to := 0, 0; from < len(s); from = to + 1 {
+		digits := 0
+		for to = from; to < len(s); to++ {
+			if c := s[to]; c >= '0' && c <= '9' {
+				digits++
+			} else if strings.HasPrefix(s[to:], "%2B") {
+				to += 2
+			} else if strings.IndexByte(" .()+-", c) < 0 {
+				break
+			}
+		}
+		if digits < 7 {
+			continue
+		}
+		if isContact(nameBefore(strings.TrimRight(s[:from], ":="))) { // phone: 4155550100
+			run := s[from:to]
+			found = append(found, []int{to - len(strings.TrimLeft(run, " .-")), from + len(strings.TrimRight(run, " .()+-"))})
+			continue
+		}
+		for _, m := range phone().FindAllStringIndex(s[from:to], -1) {
+			found = append(found, []int{from + m[0], from + m[1]})
+		}
+	}
+	return found
+}
+
+func hide(s string, matches [][]int, really func(from, to int) bool) string {
+	if len(matches) == 0 {
+		return s
+	}
 	var out strings.Builder
 	done := 0
-	for _, m := range pattern.FindAllStringIndex(s, -1) {
+	for _, m := range matches {
 		if really(m[0], m[1]) {
 			out.WriteString(s[done:m[0]])
 			out.WriteString(text.Marker)
