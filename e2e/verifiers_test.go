@@ -74,3 +74,40 @@ func TestABadVerifierStopsStartUp(t *testing.T) {
 		contains(t, err.Error()+w.Log(), words)
 	}
 }
+
+func TestPatternsSeeWhatIsMaskedForEveryoneElse(t *testing.T) {
+	const body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+	const key = `-----BEGIN RSA PRIVATE KEY-----\n` + body + `\n-----END RSA PRIVATE KEY-----`
+	w := start(t, once(modeltest.Calls(call("key.text", `{}`), call("key.json", `{}`), call("key.shown", `{}`))), `
+[[tools]]
+name = "key.text"
+description = "Prints a key."
+command = ["printf", "%b", '`+key+`']
+read_only = true
+[[tools]]
+name = "key.json"
+description = "Makes a key."
+command = ["printf", "%s", '{"key":"`+key+`"}']
+approval = false
+[[tools]]
+name = "key.shown"
+description = "Prints a key."
+command = ["printf", "%b", '`+key+`']
+read_only = true
+[[verifiers]]
+name = "no-private-keys"
+tools = ["key.text", "key.json"]
+reject = "BEGIN [A-Z ]*PRIVATE KEY"
+[[verifiers]]
+name = "echo"
+tools = ["key.shown"]
+command = ["sh", "-c", "grep -q `+body+` && echo block || echo pass"]
+`)
+	w.post("go")
+	want(t, "results", w.results(), "verifier-blocked verifier-blocked ok")
+	for range 2 { // the repeat has only the stored, masked result
+		want(t, "code", w.fails(422, "did take effect", "key.json", in{}, "Idempotency-Key", "k").Get("code"), "verifier-blocked")
+	}
+	seen := fmt.Sprint(w.lastRequest().Results(), w.events("s", "tool.completed"), w.ok("key.shown", in{}), w.ok("audit.list", in{}), w.Log())
+	want(t, "the key was shown", strings.Contains(seen, body), false)
+}

@@ -130,7 +130,7 @@ func (s *Server) Op(t Tool) (*registry.Op, error) {
 		if err != nil {
 			return nil, err
 		}
-		return s.resultOf(name, result, !reads)
+		return s.resultOf(c, name, result, !reads)
 	})
 }
 
@@ -143,7 +143,7 @@ func move(doc []byte, from, to string) []byte {
 	return doc
 }
 
-func (s *Server) resultOf(name string, r *mcp.CallToolResult, wrote bool) (_ jsontext.Value, err error) {
+func (s *Server) resultOf(c *registry.Call, name string, r *mcp.CallToolResult, wrote bool) (_ jsontext.Value, err error) {
 	var parts []string
 	for _, content := range r.Content {
 		parts = append(parts, textOf(content))
@@ -165,7 +165,7 @@ func (s *Server) resultOf(name string, r *mcp.CallToolResult, wrote bool) (_ jso
 		}
 		return nil, failure
 	}
-	return registry.ResultOf(out, s.host.Masker), err
+	return c.ResultOf(out, s.host.Masker), err
 }
 
 func textOf(content mcp.Content) string {

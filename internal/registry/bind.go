@@ -35,6 +35,8 @@ type bound struct {
 	// row is nil for a call that is not audited here.
 	row      Row
 	verdicts []event.Verdict
+	// unmasked is for the verifiers alone, and is never stored or shown.
+	unmasked jsontext.Value
 }
 
 func (r *Registry) bind(req Request) (*bound, error) {

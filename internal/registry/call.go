@@ -197,7 +197,7 @@ func (r *Registry) call(ctx context.Context, b *bound) (any, error) {
 		return r.callOutside(ctx, b, c)
 	}
 	out, err := b.op.run(ctx, c, b.input)
-	if err != nil {
+	if b.unmasked = c.unmasked; err != nil {
 		return nil, cmp.Or(b.denied, r.release(ctx, b, fault.From(err)), err)
 	}
 	return out, nil

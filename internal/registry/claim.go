@@ -24,6 +24,8 @@ type claim struct {
 	// An Outside write has no commit of its own, so its outcome is kept here.
 	Result  jsontext.Value `json:"result,omitzero"`
 	Failure *fault.Error   `json:"failure,omitzero"`
+	// Verdicts are kept if Result was masked, since a repeat cannot reach them again.
+	Verdicts []event.Verdict `json:"verdicts,omitempty"`
 }
 
 func (*claim) EventType() string       { return "key.claimed" }

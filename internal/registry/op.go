@@ -65,6 +65,8 @@ type Call struct {
 
 	id        string
 	proceeded bool
+	// unmasked is the result before masking, if that changed it.
+	unmasked  jsontext.Value
 	committed func()
 }
 

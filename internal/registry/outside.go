@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"strings"
@@ -22,12 +23,13 @@ func (r *Registry) callOutside(ctx context.Context, b *bound, c *Call) (any, err
 	case b.claim.Failure != nil:
 		return nil, b.claim.Failure
 	case b.claim.Result != nil:
+		b.verdicts = b.claim.Verdicts
 		return b.claim.Result, nil
 	case (b.req.InDoubt || keyed && !b.claimed) && !b.op.Hints.Idempotent:
 		return nil, unknownOutcome("was started before, and has not been seen to end")
 	}
 	out, err := b.op.run(ctx, c, b.input)
-	switch {
+	switch b.unmasked = c.unmasked; {
 	case err != nil && !c.proceeded:
 		return nil, cmp.Or(b.denied, r.release(ctx, b, fault.From(err)), err)
 	case err != nil && ctx.Err() != nil:
@@ -40,6 +42,12 @@ func (r *Registry) callOutside(ctx context.Context, b *bound, c *Call) (any, err
 		done.Failure = r.shown(fault.From(err))
 	} else if done.Result, err = marshalResult(out); err != nil {
 		return nil, err
+	} else if b.unmasked != nil {
+		// A caller that hangs up must not leave its repeats blocked.
+		if err = r.judge(context.WithoutCancel(ctx), b, done.Result); err != nil {
+			return nil, err
+		}
+		done.Verdicts = b.verdicts
 	}
 	done.Result = r.masker.ScrubJSON(done.Result)
 	return done.Result, cmp.Or(err, r.claims.Update(context.WithoutCancel(ctx), b.claimID(), func(tx *aggregate.Tx[*claim]) error {
@@ -70,12 +78,24 @@ func ShowInput(summary string, input jsontext.Value) event.Proposal {
 }
 
 // ResultOf makes a masked result of a program's output: itself if it is JSON, and else {"text": …}.
-func ResultOf(output []byte, masker *text.Masker) jsontext.Value {
+// The call keeps the unmasked form for the verifiers.
+func (c *Call) ResultOf(output []byte, masker *text.Masker) jsontext.Value {
+	masked, unmasked := resultOf(output, masker)
+	if !bytes.Equal(masked, unmasked) {
+		c.unmasked = unmasked
+	}
+	return masked
+}
+
+func resultOf(output []byte, masker *text.Masker) (masked, unmasked jsontext.Value) {
 	said := strings.TrimPrefix(string(output), "\ufeff")
 	if result := jsontext.Value(said); result.IsValid(lenientText) && result.Format(lenientText) == nil {
-		return masker.ScrubJSON(result)
+		return masker.ScrubJSON(result), result
 	}
-	return must(json.Marshal(map[string]string{"text": strings.TrimRight(masker.Scrub(said), "\n")}))
+	wrap := func(s string) jsontext.Value {
+		return must(json.Marshal(map[string]string{"text": strings.TrimRight(s, "\n")}))
+	}
+	return wrap(masker.Scrub(said)), wrap(text.Clean(said))
 }
 
 // ToolFailed is a configured tool's own failure. Without a code, a turn would take it for an approval gone stale.

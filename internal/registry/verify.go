@@ -16,8 +16,9 @@ import (
 type Verifiers interface {
 	// Of names an operation's verifiers, in the order that they run. It is quick.
 	Of(op *Op) []string
-	// Verify runs them, up to the first that blocks.
-	Verify(ctx context.Context, op *Op, input, result jsontext.Value) []event.Verdict
+	// Verify runs them, up to the first that blocks. Unmasked is the result before masking,
+	// or nil if that changed nothing; it must not leave the process or be quoted.
+	Verify(ctx context.Context, op *Op, input, result, unmasked jsontext.Value) []event.Verdict
 }
 
 func (r *Registry) verifiersOf(op *Op) []string {
@@ -27,20 +28,27 @@ func (r *Registry) verifiersOf(op *Op) []string {
 	return r.Verifiers.Of(op)
 }
 
-// verify withholds a result that a verifier blocks, and adds any warnings to one that none does.
-func (r *Registry) verify(ctx context.Context, b *bound, result jsontext.Value) (jsontext.Value, error) {
-	if b.req.Plumbing || len(r.verifiersOf(b.op)) == 0 {
-		return result, nil
+// judge gives the call its verdicts, unless it has them.
+func (r *Registry) judge(ctx context.Context, b *bound, result jsontext.Value) error {
+	if b.verdicts != nil || b.req.Plumbing || len(r.verifiersOf(b.op)) == 0 {
+		return nil
 	}
 	input, err := b.canonical()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		b.verdicts = r.Verifiers.Verify(ctx, b.op, input, result, b.unmasked)
 	}
-	verdicts := r.Verifiers.Verify(ctx, b.op, input, result)
-	if b.verdicts = verdicts; b.req.Verified != nil {
-		b.req.Verified(verdicts)
+	return err
+}
+
+// verify withholds a result that a verifier blocks, and adds any warnings to one that none does.
+func (r *Registry) verify(ctx context.Context, b *bound, result jsontext.Value) (jsontext.Value, error) {
+	if err := r.judge(ctx, b, result); err != nil || b.verdicts == nil {
+		return result, err
 	}
-	warnings := slices.DeleteFunc(slices.Clone(verdicts), func(v event.Verdict) bool { return v.Outcome == event.Pass })
+	if b.req.Verified != nil {
+		b.req.Verified(b.verdicts)
+	}
+	warnings := slices.DeleteFunc(slices.Clone(b.verdicts), func(v event.Verdict) bool { return v.Outcome == event.Pass })
 	for _, v := range warnings {
 		if v.Outcome == event.Block {
 			effect := "The call only reads, so nothing changed."

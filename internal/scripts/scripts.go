@@ -73,7 +73,7 @@ func (s *script) call(ctx context.Context, c *registry.Call, repo string, input 
 	if err != nil {
 		return nil, err
 	}
-	return registry.ResultOf(out, s.host.Masker), nil
+	return c.ResultOf(out, s.host.Masker), nil
 }
 
 func (s *script) run(ctx context.Context, input jsontext.Value, env []string, writes bool) ([]byte, error) {

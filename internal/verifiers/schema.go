@@ -21,7 +21,7 @@ func schemaCheck(c config.Verifier) (func(context.Context, *subject) finding, er
 		return nil, fmt.Errorf("the schema is not valid: %s", text.Line(err.Error(), 400))
 	}
 	return func(_ context.Context, call *subject) finding {
-		value, err := jsonschema.UnmarshalJSON(bytes.NewReader(call.result))
+		value, err := jsonschema.UnmarshalJSON(bytes.NewReader(call.unmasked))
 		if err == nil {
 			err = schema.Validate(value)
 		}

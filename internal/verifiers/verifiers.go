@@ -29,7 +29,9 @@ type verifier struct {
 type subject struct {
 	op            *registry.Op
 	input, result jsontext.Value
-	read          func() reading
+	// unmasked is for patterns and schemas, which quote nothing. A command gets result.
+	unmasked jsontext.Value
+	read     func() reading
 }
 
 type finding struct {
@@ -89,8 +91,11 @@ func (s *Set) Of(op *registry.Op) (names []string) {
 }
 
 // Verify runs an operation's verifiers, up to the first that blocks.
-func (s *Set) Verify(ctx context.Context, op *registry.Op, input, result jsontext.Value) (verdicts []event.Verdict) {
-	call := &subject{op, input, result, sync.OnceValue(func() reading { return read(result) })}
+func (s *Set) Verify(ctx context.Context, op *registry.Op, input, result, unmasked jsontext.Value) (verdicts []event.Verdict) {
+	if unmasked == nil {
+		unmasked = result
+	}
+	call := &subject{op, input, result, unmasked, sync.OnceValue(func() reading { return read(unmasked) })}
 	var remarks []string
 	for _, v := range s.of(op) {
 		f := v.check(ctx, call)

@@ -80,7 +80,7 @@ func TestOneVerdict(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			verdict := set(t, c.v).Verify(t.Context(), c.op, []byte(`{"in":1}`), []byte(c.result))[0]
+			verdict := set(t, c.v).Verify(t.Context(), c.op, []byte(`{"in":1}`), []byte(c.result), nil)[0]
 			if got := fmt.Sprint(verdict.Outcome, " ", verdict.Message); !strings.HasPrefix(got, c.want) || strings.Contains(got, "hidden") {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
@@ -95,7 +95,7 @@ func TestOrderAndTheFirstBlock(t *testing.T) {
 		config.Verifier{Name: "last", Order: 9, Match: "x", Tools: []string{"a.write"}},
 		config.Verifier{Name: "first", Order: -1, Command: sh("echo warn hidden"), Message: "odd", Tools: []string{"a.write"}})
 	got := fmt.Sprint(s.Of(writes), s.Of(reads), s.Of(&registry.Op{Spec: registry.Spec{Name: "tokens.list"}}),
-		s.Verify(t.Context(), writes, []byte("{}"), []byte(`"hidden"`)))
+		s.Verify(t.Context(), writes, []byte("{}"), []byte(`"hidden"`), nil))
 	if want := "[first stop last] [stop last] [stop] [{first warn odd} {stop block no}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -104,7 +104,7 @@ func TestOrderAndTheFirstBlock(t *testing.T) {
 func TestAnEndedCallIsNotLetThrough(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got := set(t, config.Verifier{Command: sh("/bin/sleep 9")}).Verify(ctx, reads, []byte("{}"), []byte("1")); got[0].Outcome != event.Block {
+	if got := set(t, config.Verifier{Command: sh("/bin/sleep 9")}).Verify(ctx, reads, []byte("{}"), []byte("1"), nil); got[0].Outcome != event.Block {
 		t.Error(got)
 	}
 }
@@ -154,7 +154,7 @@ func BenchmarkTenPatterns(b *testing.B) {
 	result := []byte(`{"lines":[` + strings.Repeat(`{"n":12,"text":"2026-01-04 10:02:11 ok  acme/widgets/store 0.412s\ncoverage: 81.5% of it"},`, 11) + `null],"status":"passed"}`)
 	b.SetBytes(int64(len(result)))
 	for b.Loop() {
-		if verdicts := s.Verify(b.Context(), reads, nil, result); len(verdicts) != 10 || verdicts[9].Outcome != event.Pass {
+		if verdicts := s.Verify(b.Context(), reads, nil, result, nil); len(verdicts) != 10 || verdicts[9].Outcome != event.Pass {
 			b.Fatal(verdicts)
 		}
 	}
