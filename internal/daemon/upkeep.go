@@ -13,8 +13,8 @@ import (
 
 const (
 	upkeepEvery = 2 * time.Second
-	// sweepTicks spaces the sweeps 30 s apart, so an unused fold lasts at most a minute.
-	sweepTicks = 15
+	// sweepTicks spaces the sweeps 4 s apart, so an unused fold lasts at most 8 s.
+	sweepTicks = 2
 	// headroom is how much garbage may pile up on even a small heap. With Go's own
 	// 4 MiB, a busy daemon would spend a fifth of its time collecting.
 	headroom = 24 << 20

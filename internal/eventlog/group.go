@@ -17,11 +17,14 @@ const (
 	// maxBatch and maxBatchBytes stay well within the server's limits.
 	maxBatch      = 500
 	maxBatchBytes = 4 << 20
+	// maxPause bounds the wait after a batch, which is otherwise as long as the batch took.
+	maxPause = 10 * time.Millisecond
 )
 
 // group lets commits that are waiting anyway share a sync. It sends in rounds: a
 // commit that finds no round in flight goes at once, and those that arrive during
-// one make up the next. Nothing ever waits for a batch to fill.
+// one make up the next. Only under load does anything wait: a batch's cost is nearly
+// all fixed, so the round after one gives its writers a moment to come back.
 type group struct {
 	js      jetstream.JetStream
 	ackWait time.Duration
@@ -29,6 +32,9 @@ type group struct {
 	mu      sync.Mutex
 	flying  int // senders of the present round that are not back yet
 	waiting []*rider
+	// pause, if set, starts the next round, unless enough riders are waiting before that.
+	pause  *time.Timer
+	enough int
 }
 
 // rider is a commit waiting for its round. Once woken it has either a batch to
@@ -51,11 +57,13 @@ func (g *group) publish(msg *nats.Msg) (uint64, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), g.ackWait)
 	defer cancel()
-	defer g.landed(ctx)
 	if r == nil || len(r.batch) == 1 {
+		defer g.landed(ctx, 0, 0)
 		return publish(ctx, g.js, msg)
 	}
+	start := time.Now()
 	g.send(ctx, r.batch)
+	g.landed(ctx, len(r.batch), time.Since(start))
 	return r.pos, r.err
 }
 
@@ -63,12 +71,14 @@ func (g *group) publish(msg *nats.Msg) (uint64, error) {
 func (g *group) board(msg *nats.Msg) *rider {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.flying == 0 {
+	if g.flying == 0 && g.pause == nil {
 		g.flying++
 		return nil
 	}
 	r := &rider{msg: msg, woken: make(chan struct{})}
-	g.waiting = append(g.waiting, r)
+	if g.waiting = append(g.waiting, r); g.pause != nil && len(g.waiting) >= g.enough && g.pause.Stop() {
+		g.next()
+	}
 	return r
 }
 
@@ -88,8 +98,8 @@ func (g *group) send(ctx context.Context, batch []*rider) {
 	}
 }
 
-// landed starts the next round once the last sender of this one is back.
-func (g *group) landed(ctx context.Context) {
+// landed starts the next round once the last sender of this one is back. For a batch, it is told the size and the time that it took.
+func (g *group) landed(ctx context.Context, batched int, took time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.flying--; g.flying > 0 {
@@ -102,6 +112,20 @@ func (g *group) landed(ctx context.Context) {
 		}
 		g.waiting = nil
 	}
+	if g.enough = min(len(g.waiting)+batched*7/8, maxBatch); len(g.waiting) >= g.enough || ctx.Err() != nil {
+		g.next()
+		return
+	}
+	g.pause = time.AfterFunc(min(took, maxPause), func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.next()
+	})
+}
+
+// next starts a round with those who are waiting.
+func (g *group) next() {
+	g.pause = nil
 	n := 0
 	for size := 0; n < min(len(g.waiting), maxBatch) && size < maxBatchBytes; n++ {
 		size += len(g.waiting[n].msg.Data)
