@@ -37,6 +37,8 @@ require (
 
 require github.com/robfig/cron/v3 v3.0.1
 
+require github.com/google/go-github/v93 v93.0.0 // indirect
+
 require (
 	github.com/RoaringBitmap/roaring/v2 v2.14.5 // indirect
 	github.com/bits-and-blooms/bitset v1.24.6 // indirect

@@ -78,6 +78,8 @@ func (f *file) checkRepos(repos []Repo) {
 			urls[repo.URL] = urlKey
 		}
 
+		f.checkGitHub(table, repo)
+
 		switch {
 		case repo.Session == "" && len(repo.Schedules) > 0:
 			f.reject(child(table, "schedules"), "needs a standing session to post to; set session for this repository")

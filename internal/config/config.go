@@ -93,6 +93,8 @@ type Repo struct {
 	Origin      string             `toml:"-" json:"-"`
 	Path        string             `toml:"path" doc:"A local git repository to work from."`
 	Session     string             `toml:"session" doc:"The id of a standing session for this repository: 1 to 64 letters, digits, hyphens and underscores."`
+	GitHub      *GitHub            `toml:"github" doc:"Connects the repository to GitHub's Actions, pull requests and Issues."`
+	Tickets     string             `toml:"tickets" default:"builtin" doc:"Where its tickets are kept: builtin, or github for GitHub Issues."`
 	Mode        string             `toml:"mode" default:"live" doc:"With shadow, the agent's writes are only previewed and recorded."`
 	Approvals   []string           `toml:"approvals" default:"those of [orchestrator]" doc:"This repository's own approval rules, which replace the others."`
 	Split       *bool              `toml:"split" default:"true" doc:"Whether the standing session hands each cause of failure to a session of its own."`

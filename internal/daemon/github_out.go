@@ -1,0 +1,5 @@
+package daemon
+
+import "context"
+
+func (a *app) wireGitHubOut(context.Context, Options) error { return nil }
