@@ -85,6 +85,7 @@ type Build struct {
 	heard               time.Time // of the latest report
 	commit, branch, url string
 	pr                  *PullRequest
+	external            *External
 	artifacts           map[string][]upload // by kind, oldest first
 	oldest              time.Time           // of the artifacts that have not expired
 	undeleted           []event.Blob        // of those that have, until their bytes are gone
@@ -193,6 +194,7 @@ func (b *Build) applyMeta(e event.Event) {
 	if e.Seq == 1 {
 		b.repo, b.slug, b.order, b.created, b.ticket = m.Repo, m.Slug, m.Order, e.TS, m.Ticket
 	}
+	b.external = cmp.Or(m.External, b.external)
 	if m.Progress != nil {
 		b.progress = m.Progress
 	}

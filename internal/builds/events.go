@@ -141,6 +141,8 @@ type meta struct {
 	Ticket   string         `json:"ticket,omitzero"`
 	Progress jsontext.Value `json:"progress,omitzero"`
 
+	External *External `json:"external,omitzero"`
+
 	Commit    string   `json:"commit,omitzero"`
 	Branch    string   `json:"branch,omitzero"`
 	URL       string   `json:"url,omitzero"`

@@ -55,6 +55,8 @@ type Detail struct {
 	Commit string `json:"commit,omitzero"`
 	Branch string `json:"branch,omitzero"`
 	URL    string `json:"url,omitzero"`
+	// External is the GitHub Actions run that the build mirrors.
+	External *External `json:"external,omitzero"`
 	// Pending is the control that the runner has yet to acknowledge.
 	Pending     *Request     `json:"pending"`
 	AutoMerge   bool         `json:"autoMerge"`
@@ -78,7 +80,7 @@ type Runner struct {
 
 func (b *Build) detail(now time.Time) Detail {
 	return Detail{
-		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Attempt: b.number, Ticket: b.ticket,
+		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Attempt: b.number, Ticket: b.ticket, External: b.external,
 		Commit: b.commit, Branch: b.branch, URL: b.url, Pending: b.pending, AutoMerge: b.autoMerge,
 		Runner:      Runner{b.heard, max(0, int64(now.Sub(b.heard)/time.Second))},
 		LastFailure: b.failure, PR: b.pr, Artifacts: b.latestArtifacts(), Escalations: b.escalations,
