@@ -37,7 +37,11 @@ require (
 
 require github.com/robfig/cron/v3 v3.0.1
 
-require github.com/google/go-github/v93 v93.0.0 // indirect
+require (
+	github.com/golang-jwt/jwt/v5 v5.4.0 // indirect
+	github.com/google/go-github/v93 v93.0.0 // indirect
+	github.com/google/go-querystring v1.2.0 // indirect
+)
 
 require (
 	github.com/RoaringBitmap/roaring/v2 v2.14.5 // indirect

@@ -27,10 +27,10 @@ func (s *Source) Land(ctx context.Context, commit string) error {
 	if landed || err != nil {
 		return err
 	}
-	if s.Repo.Path != "" || s.hasWorkTree() {
+	if s.Repo.Path != "" && s.Repo.GitHub == nil || s.hasWorkTree() {
 		err = s.landHere(ctx, branch, commit)
 	} else {
-		_, err = s.reach(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", remoteName, commit+":"+heads+branch)
+		err = s.push(ctx, commit+":"+heads+branch)
 	}
 	// The branch says what happened: somebody may have been quicker, or only the answer was lost.
 	switch _, landed, now := s.standing(ctx, commit); {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"orchestrator/internal/config"
@@ -28,9 +29,14 @@ type remote struct {
 	path          string
 	settings, env []string
 	secrets       []string
+	// web is the scheme and host of an HTTP address that has no credentials of its own.
+	web string
 }
 
 func newRemote(repo config.Repo) (r remote) {
+	if repo.GitHub != nil { // merges happen there, so a local copy is behind
+		repo.Path = ""
+	}
 	address := strings.TrimSpace(cmp.Or(repo.Path, repo.Origin, repo.URL))
 	if repo.Path != "" || strings.HasPrefix(address, "/") {
 		return remote{path: address, settings: []string{"remote." + remoteName + ".url", address}}
@@ -43,6 +49,9 @@ func newRemote(repo config.Repo) (r remote) {
 	} else if err == nil && u.Host != "" {
 		password, hasPassword := u.User.Password()
 		r.secrets = []string{u.RawQuery, u.Fragment, password}
+		if u.User == nil && (u.Scheme == "https" || u.Scheme == "http" && repo.GitHub != nil && strings.HasPrefix(repo.GitHub.APIURL+"/", "http://"+u.Host+"/")) {
+			r.web = u.Scheme + "://" + u.Host // in the clear only to where the API's requests go so too
+		}
 		if u.User != nil && strings.HasPrefix(u.Scheme, "http") {
 			r.env = []string{"ORCHESTRATOR_GIT_USER=" + u.User.Username(), "ORCHESTRATOR_GIT_PASSWORD=" + password}
 			if hasPassword { // keep the user's helpers from storing it
@@ -62,16 +71,35 @@ func newRemote(repo config.Repo) (r remote) {
 	return r
 }
 
+// withToken offers a token to the repository's host alone, and keeps the user's helpers from storing it.
+func (r remote) withToken(token string) remote {
+	r.settings = slices.Concat(r.settings, []string{"credential.helper", "", "credential." + r.web + ".helper", credentialHelper})
+	r.env = []string{"ORCHESTRATOR_GIT_USER=x-access-token", "ORCHESTRATOR_GIT_PASSWORD=" + token}
+	r.secrets = slices.Concat(r.secrets, []string{token})
+	return r
+}
+
 // reach runs a command of the private repository that talks to the real one.
 func (s *Source) reach(ctx context.Context, args ...string) (string, error) {
-	out, err := command{dir: s.dir, args: args, settings: s.remote.settings, env: s.remote.env, asUser: true}.run(ctx)
+	r, noToken := s.remote, error(nil)
+	if s.Token != nil && r.web != "" {
+		// Without a token, a public repository or the user's own helpers may still do.
+		var token string
+		if token, noToken = s.Token(ctx); noToken == nil {
+			r = r.withToken(token)
+		}
+	}
+	out, err := command{dir: s.dir, args: args, settings: r.settings, env: r.env, asUser: true}.run(ctx)
 	if e, ok := errors.AsType[*gitError](err); ok {
-		for _, secret := range s.remote.secrets {
+		for _, secret := range r.secrets {
 			if secret != "" {
 				e.stderr = strings.ReplaceAll(e.stderr, secret, text.Marker)
 			}
 		}
 		e.stderr = text.NewMasker().Scrub(e.stderr)
+		if noToken != nil {
+			return "", fault.Refused("%s: %v; %v", s.Repo.URL, noToken, e)
+		}
 		return "", fault.Refused("%s: %v", s.Repo.URL, e)
 	}
 	return out, err

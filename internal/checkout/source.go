@@ -54,7 +54,10 @@ func (all *Sources) Source(repo string) (*Source, error) {
 
 // Source is one repository. It is safe for concurrent use.
 type Source struct {
-	Repo   config.Repo
+	Repo config.Repo
+	// Token gives the password for HTTPS, if it is set before the first call.
+	Token func(context.Context) (string, error)
+
 	dir    string
 	remote remote
 	// busy is held while refs change, and guards opened.

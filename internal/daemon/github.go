@@ -1,7 +1,17 @@
 package daemon
 
-import "context"
+import (
+	"context"
 
-type githubParts struct{}
+	"orchestrator/internal/github"
+)
 
-func (a *app) wireGitHub(context.Context, Options) error { return nil }
+type githubParts struct {
+	// github has the repositories with a GitHub table, by normalised URL.
+	github map[string]*github.Repo
+}
+
+func (a *app) wireGitHub(_ context.Context, o Options) (err error) {
+	a.github, err = github.New(a.repos, o.Getenv)
+	return err
+}
