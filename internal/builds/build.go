@@ -85,7 +85,6 @@ type Build struct {
 	heard               time.Time // of the latest report
 	commit, branch, url string
 	pr                  *PullRequest
-	external            *External
 	artifacts           map[string][]upload // by kind, oldest first
 	oldest              time.Time           // of the artifacts that have not expired
 	undeleted           []event.Blob        // of those that have, until their bytes are gone
@@ -93,6 +92,7 @@ type Build struct {
 	observations        int
 	attempt
 	dispatched
+	mirrored
 }
 
 // attempt is what a new build.created starts afresh. Its pointers' targets and
@@ -146,6 +146,9 @@ func (b *Build) Apply(e event.Event) {
 		return
 	}
 	b.seq, b.updated = e.Seq, e.TS
+	if e.Type == typeRerunRequested {
+		b.rerunOf = b.mirror.Attempt
+	}
 	switch p := e.Payload.(type) {
 	case *Requested:
 		b.applyRequest(&Request{Action: p.Action, By: e.Actor, Seq: e.Seq, At: e.TS})
@@ -195,6 +198,9 @@ func (b *Build) applyMeta(e event.Event) {
 		b.repo, b.slug, b.order, b.created, b.ticket = m.Repo, m.Slug, m.Order, e.TS, m.Ticket
 	}
 	b.external = cmp.Or(m.External, b.external)
+	if m.Mirror != nil {
+		b.mirror = *m.Mirror
+	}
 	if m.Progress != nil {
 		b.progress = m.Progress
 	}
@@ -212,7 +218,7 @@ func (b *Build) applyMeta(e event.Event) {
 
 func (b *Build) applyReport(e event.Event, p gjson.Result) {
 	if e.Seq == 1 || e.Type == TypeCreated && b.stage.Finished() {
-		b.attempt = attempt{number: b.number + 1, stage: Running}
+		b.attempt = attempt{number: max(b.number+1, b.mirror.Attempt), stage: Running}
 		if e.Type == TypeCreated && (p.Get("status").Str == string(Queued) || p.Get("queued").Type == gjson.True) {
 			b.stage = Queued
 		}
@@ -227,7 +233,7 @@ func (b *Build) applyReport(e event.Event, p gjson.Result) {
 		b.failure = &Failure{Phase: cmp.Or(nameAt(p, "phase"), b.phase), Error: textAt(p, "error"), Cause: textAt(p, "cause"), Seq: e.Seq, At: e.TS}
 	case TypePROpened:
 		b.pr = nil
-		b.applyPR("open", p)
+		b.applyPR(PullOpen, p)
 	case TypePRConflicted, TypePRMerged, TypePRClosed:
 		b.applyPR(strings.TrimPrefix(e.Type, "pr."), p)
 	}

@@ -142,6 +142,9 @@ type meta struct {
 	Progress jsontext.Value `json:"progress,omitzero"`
 
 	External *External `json:"external,omitzero"`
+	Mirror   *mirror   `json:"mirror,omitzero"`
+	// Quiet keeps the event from waking anybody.
+	Quiet bool `json:"quiet,omitzero"`
 
 	Commit    string   `json:"commit,omitzero"`
 	Branch    string   `json:"branch,omitzero"`

@@ -32,13 +32,15 @@ type Scene struct {
 	Failure int64
 	// Cancelled says that the build was aborted, or had been asked to.
 	Cancelled bool
+	// Default says whether the branch is the default one, if GitHub has told.
+	Default *bool
 }
 
 // SceneAt returns the scene just after an event of a build.
 func (s *Service) SceneAt(ctx context.Context, repo, slug string, e event.Event) (Scene, error) {
 	return aggregate.ViewAt(ctx, s.store, ID(repo, slug), e.Seq, func(b *Build) (Scene, error) {
 		scene := Scene{Commit: b.commit, Branch: b.branch, Command: b.command, Phase: cmp.Or(nameAt(factsOf(e), "phase"), b.phase),
-			Cancelled: b.stage == Aborted || b.pendingAction() == Abort}
+			Cancelled: b.stage == Aborted || b.pendingAction() == Abort, Default: b.mirror.Default}
 		if e.Type == TypeSetupFailed {
 			scene.Phase = "setup"
 		}

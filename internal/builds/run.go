@@ -104,6 +104,8 @@ type Facts struct {
 	Queued     bool       `json:"queued,omitzero"`
 	AutoMerge  bool       `json:"autoMerge,omitzero"`
 	Phase      string     `json:"phase,omitzero"`
+	Command    string     `json:"command,omitzero"`
+	Cause      string     `json:"cause,omitzero"`
 	Recheck    bool       `json:"recheck,omitzero"`
 	Error      string     `json:"error,omitzero"`
 	LogRev     int        `json:"logRev,omitzero"`

@@ -33,6 +33,7 @@ type Summary struct {
 	Observations int `json:"observations,omitzero"`
 	// Oldest is when the oldest artifact that could expire was stored, in Unix milliseconds. Earlier releases left it 0.
 	Oldest int64 `json:"oldest,omitzero"`
+	Link   Link  `json:"link,omitzero"`
 }
 
 // Summary implements aggregate.State.
@@ -40,7 +41,7 @@ func (b *Build) Summary() Summary {
 	return Summary{b.repo, b.order, Row{
 		Slug: b.slug, Status: b.Status(), Outcome: b.outcome, Phase: b.phase, Commit: b.commit, Branch: b.branch,
 		Requested: b.pendingAction(), CreatedAt: b.created, UpdatedAt: b.updated,
-	}, b.observations, b.oldestArtifact()}
+	}, b.observations, b.oldestArtifact(), b.link()}
 }
 
 // Detail is the result of builds.get.

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"strings"
 	"time"
+
+	"orchestrator/internal/builds"
 )
 
 // defaultBranch is what git last said, kept so that a burst of failures asks once.
@@ -14,8 +16,11 @@ type defaultBranch struct {
 }
 
 // isDefault never uses the network, since all wakes wait for it. The caller holds s.writing.
-func (s *Service) isDefault(ctx context.Context, repo, branch string) bool {
-	branch = strings.TrimPrefix(branch, "refs/heads/")
+func (s *Service) isDefault(ctx context.Context, repo string, scene builds.Scene) bool {
+	if scene.Default != nil {
+		return *scene.Default
+	}
+	branch := strings.TrimPrefix(scene.Branch, "refs/heads/")
 	source, err := s.Sources.Source(repo)
 	switch {
 	case err == nil && source.Repo.Base != "":

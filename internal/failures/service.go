@@ -188,7 +188,7 @@ func (s *Service) diagnose(ctx context.Context, n *wakes.Notice, scene builds.Sc
 	found := fingerprint.Of(evidence)
 	return &Recorded{Cause: tidy(found.Key), Source: found.Source, Tests: slices.Clone(found.Tests[:min(len(found.Tests), keptOccurrences)]),
 		Seen:    tickets.Sighting{Build: n.Build, Phase: scene.Phase, Commit: scene.Commit, Branch: scene.Branch, At: n.Event.TS},
-		Default: s.isDefault(ctx, n.Repo, scene.Branch),
+		Default: s.isDefault(ctx, n.Repo, scene),
 		Setup:   n.Event.Type == builds.TypeSetupFailed, Command: scene.Command, Position: n.Position, Seq: n.Event.Seq}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
 	"orchestrator/internal/aggregate"
@@ -133,9 +134,9 @@ func (w *Waker) listen(c turn.Commit) {
 	}
 }
 
-// matching leaves out the parent of a child that caused the event.
+// matching leaves out the parent of a child that caused the event, and everybody if its type or its meta is quiet.
 func (w *Waker) matching(repo string, e event.Event) (sessions []string) {
-	if _, quiet := e.Payload.(interface{ Quiet() }); quiet {
+	if _, quiet := e.Payload.(interface{ Quiet() }); quiet || gjson.GetBytes(e.Meta, "quiet").Bool() {
 		return nil
 	}
 	var author aggregate.Head[session.Summary]
