@@ -87,6 +87,7 @@ type Server struct {
 	violations []string
 	failures   []*Failure
 	afterWrite func(Request)
+	afterRead  func(Request)
 	changed    chan struct{}
 	appKey     *rsa.PrivateKey
 	tokens     map[string]time.Time
@@ -193,6 +194,12 @@ func (s *Server) AfterWrite(f func(Request)) {
 	s.afterWrite = f
 }
 
+// AfterRead is AfterWrite for reads.
+func (s *Server) AfterRead(f func(Request)) {
+	defer s.lock()()
+	s.afterRead = f
+}
+
 // Fail answers the next matching requests with f.
 func (s *Server) Fail(f Failure) {
 	defer s.lock()()
@@ -287,10 +294,13 @@ func (s *Server) handle(pattern, fields string, answer func(*call) reply) {
 		entry := Request{r.Method, r.URL.Path, r.URL.Query(), r.Header, string(body), status}
 		s.requests = append(s.requests, entry)
 		hook := s.afterWrite
+		if r.Method == http.MethodGet {
+			hook = s.afterRead
+		}
 		close(s.changed)
 		s.changed = make(chan struct{})
 		s.mu.Unlock()
-		if hook != nil && applied && r.Method != http.MethodGet && c.repo != nil {
+		if hook != nil && applied && c.repo != nil {
 			hook(entry)
 		}
 		w.WriteHeader(status)
@@ -304,7 +314,7 @@ func (c *call) serve(fields string, answer func(*call) reply) (result reply, app
 	})
 	if i < 0 || c.s.failures[i].Applied {
 		result = c.admit(fields, answer)
-		applied = result.status < http.StatusMultipleChoices
+		applied = result.status < http.StatusBadRequest
 	}
 	if i >= 0 {
 		f := c.s.failures[i]
