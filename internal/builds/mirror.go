@@ -167,3 +167,18 @@ func (s *Service) MirrorPull(ctx context.Context, repo string, pr PullRequest, q
 	}
 	return nil
 }
+
+// MirrorDeleted quietly ends the attempt that a build awaits of a run that GitHub no longer has.
+func (s *Service) MirrorDeleted(ctx context.Context, repo string, run int64) error {
+	r, err := aggregate.View(ctx, s.store, ID(repo, RunSlug(run)), func(b *Build) (r Sighting, _ error) {
+		if b.link().Awaited {
+			r = Sighting{External: *b.external, Stage: Concluded, Conclusion: "deleted", Default: b.mirror.Default, Muted: b.mirror.Muted, Quiet: true}
+			r.Attempt = max(r.Attempt, b.rerunOf+1)
+		}
+		return r, nil
+	})
+	if err != nil || r.Run == 0 {
+		return err
+	}
+	return s.Mirror(ctx, repo, r)
+}
