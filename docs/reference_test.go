@@ -19,6 +19,7 @@ import (
 	"orchestrator/internal/drafts"
 	"orchestrator/internal/event"
 	"orchestrator/internal/failures"
+	"orchestrator/internal/githubout"
 	"orchestrator/internal/harvest"
 	"orchestrator/internal/lookup"
 	"orchestrator/internal/registry"
@@ -143,6 +144,7 @@ func events() string {
 		"\n## Failure events\n\n" + catalog(failures.Catalog) +
 		"\n## Purge events\n\n" + catalog(retention.Catalog) +
 		"\n## Lookup events\n\n" + catalog(lookup.Catalog) +
+		"\n## Requests to GitHub\n\n" + catalog(githubout.Catalog) +
 		"\n## Draft events\n\n" + catalog(drafts.Catalog)
 }
 

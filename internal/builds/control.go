@@ -28,6 +28,9 @@ var summaries = map[Action]string{
 
 // control plans a request. Resuming a blocked build plans no event, since only an answer can.
 func (b *Build) control(action Action, by event.Actor) (event.Plan, error) {
+	if b.external != nil && action != Abort {
+		return event.Plan{}, b.noEqual(string(action))
+	}
 	if why := b.misfit(action); why != "" {
 		return event.Plan{}, fault.Refused("%s does not fit build %s, which is %s%s", action, b.slug, b.Status(), why)
 	}
@@ -59,6 +62,8 @@ func (b *Build) misfit(action Action) string {
 	switch {
 	case status.Finished():
 		return "; a finished build takes no controls"
+	case b.external != nil && action != Abort:
+		return " on GitHub Actions, where a run can only be aborted"
 	case b.merging:
 		return " and being merged at this moment"
 	case action == Discard && status == Queued:
@@ -109,6 +114,9 @@ func (b *Build) escalationIDs() (ids []string) {
 
 // answer plans an answer to all the open escalations.
 func (b *Build) answer(a Answered) (event.Plan, error) {
+	if b.external != nil {
+		return event.Plan{}, b.noEqual("the answer " + string(a.Resolution))
+	}
 	if len(b.escalations) == 0 {
 		return event.Plan{}, fault.Refused("build %s is %s, and has no open escalation to answer", b.slug, b.Status())
 	}

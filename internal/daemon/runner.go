@@ -22,7 +22,7 @@ func (a *app) wireRunner(_ context.Context, o Options) error {
 		if err != nil {
 			return err
 		}
-		r := runner.New(runner.Config{Source: source, Forge: runner.Git{Source: source}, Jail: a.jail, NoJail: a.noJail,
+		r := runner.New(runner.Config{Source: source, Forge: a.forge(source), Jail: a.jail, NoJail: a.noJail,
 			Tracker: a.tickets, Builds: a.builds, Repository: a.repository, Masker: a.masker, Getenv: o.Getenv,
 			Dir: filepath.Join(o.DataDir, "builds", repourl.Key(repo.URL))})
 		runners[repo.URL], a.jobs = r, append(a.jobs, r.Run)

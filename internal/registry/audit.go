@@ -102,7 +102,7 @@ func (req Request) actor() event.Actor {
 
 // witness makes a write's row as durable as the write.
 func (b *bound) witness(ctx context.Context, c *Call) {
-	if !b.op.Outside {
+	if !b.op.Outside && !b.op.Remote {
 		c.Intent.Witness = b.row
 		return
 	}

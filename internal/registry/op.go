@@ -32,6 +32,9 @@ type Spec struct {
 	// Outside marks a write whose effect is not in the log, and so cannot be looked up
 	// after a crash. Its handler calls Call.Proceed, and stops when its context ends.
 	Outside bool
+	// Remote marks a write that commits its intent and then asks another service, where it can be
+	// looked up after a crash. That commit does not say how the call ended, so it carries no audit row.
+	Remote bool
 	// Scratch marks a write that changes only the caller's own sandbox, and so runs in shadow mode too.
 	Scratch bool
 	// Held makes an agent's every call wait for a person, whatever the approval rules are.

@@ -115,6 +115,7 @@ func (s *state) answered(a *builds.Answered) {
 
 // restart drops the work, so that the steps begin again on the present base.
 func (s *state) restart(from progress) {
+	from.Offered = s.at.Offered
 	s.at = from
 	s.lapse()
 }
@@ -240,7 +241,7 @@ func (s *state) published(pr builds.PullRequest) {
 		s.emit(builds.TypePROpened, builds.Facts{Commit: s.at.Commit, Number: pr.Number, URL: pr.URL})
 	}
 	s.emit(builds.TypeVerified, builds.Facts{Commit: s.at.Commit})
-	s.at.Verified, s.at.Unmerged = s.at.Commit, ""
+	s.at.Verified, s.at.Offered, s.at.Unmerged = s.at.Commit, s.at.Commit, ""
 }
 
 func (s *state) landing() {

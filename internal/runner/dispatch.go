@@ -156,7 +156,7 @@ func (r *Runner) pass(ctx context.Context) error {
 			return errors.Join(err, r.Repository.DispatchFailed(ctx, r.repo, id, status.Reason))
 		}
 		// No reporter can guess the slug, and so take it first.
-		c, ok, failed := r.Tracker.Claim(ctx, r.repo, id, slugPrefix+id+"-"+strings.ToLower(rand.Text()[:8]))
+		c, ok, failed := r.Tracker.Claim(ctx, r.repo, id, slugPrefix+strings.TrimPrefix(id, "#")+"-"+strings.ToLower(rand.Text()[:8]))
 		if failed != nil {
 			return errors.Join(err, failed)
 		} else if ok {

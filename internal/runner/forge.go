@@ -10,7 +10,11 @@ import (
 )
 
 // Change is a build's verified work.
-type Change struct{ Ticket, Title, Branch, Commit string }
+type Change struct {
+	Ticket, Title, Branch, Commit string
+	// Offered is the commit that was last published, if any.
+	Offered string
+}
 
 // Landing is what came of an attempt to merge: Merged, Conflicts or Updated.
 type Landing struct {
@@ -32,6 +36,9 @@ type Forge interface {
 	Close(ctx context.Context, branch string) error
 }
 
+// ErrLater marks a failure of Close that will pass. The build does not end until it has.
+var ErrLater = errors.New("the forge cannot be reached for now")
+
 // Git is the Forge of a plain git repository.
 type Git struct{ *checkout.Source }
 
@@ -45,6 +52,11 @@ func (g Git) Merge(ctx context.Context, c Change) (l Landing, err error) {
 	if err = g.Land(ctx, c.Commit); !errors.Is(err, checkout.ErrMoved) {
 		return Landing{Merged: err == nil}, err
 	}
+	return g.Update(ctx, c)
+}
+
+// Update merges the present base into the change.
+func (g Git) Update(ctx context.Context, c Change) (l Landing, err error) {
 	var branch string
 	if branch, l.Base, err = g.Base(ctx); err == nil {
 		l.Updated, l.Conflicts, err = g.Source.Merge(ctx, c.Commit, l.Base, fmt.Sprintf("Merge %s into %s", branch, c.Branch))

@@ -91,7 +91,7 @@ func (j *job) do(ctx context.Context) error {
 	if err != nil || s.next() != j.move {
 		return err
 	}
-	change := Change{Ticket: j.Ticket, Title: titleOf(j.Spec), Branch: j.branch(), Commit: s.at.Commit}
+	change := Change{Ticket: j.Ticket, Title: titleOf(j.Spec), Branch: j.branch(), Commit: s.at.Commit, Offered: s.at.Offered}
 	switch j.verb {
 	case runStep:
 		return j.runStep(ctx, s)
@@ -180,8 +180,11 @@ func (j *job) merge(ctx context.Context, c Change) error {
 func (j *job) cleanUp(ctx context.Context, s *state) error {
 	j.workspaces.Delete(j.Build)
 	// Litter is no reason to keep a build from ending.
-	if err := errors.Join(checkout.RemoveTree(j.workspace().root), j.Forge.Close(ctx, j.branch())); err != nil && ctx.Err() == nil {
-		slog.Warn("a build's workspace or branch was left behind", "repo", j.repo, "build", j.Build, "error", err)
+	litter := errors.Join(checkout.RemoveTree(j.workspace().root), j.Forge.Close(ctx, j.branch()))
+	if errors.Is(litter, ErrLater) {
+		return litter
+	} else if litter != nil && ctx.Err() == nil {
+		slog.Warn("a build's workspace, pull request or branch was left behind", "repo", j.repo, "build", j.Build, "error", litter)
 	}
 	if s.Outcome != outcomeMerged {
 		if err := j.Tracker.Settle(ctx, j.repo, j.Claim, false); err != nil {

@@ -30,6 +30,8 @@ type progress struct {
 	// Verified is the commit that was last green and published.
 	Verified string `json:"verified,omitzero"`
 	Landing  bool   `json:"landing,omitzero"`
+	// Offered is the commit that was last published. It outlives a restart of the work.
+	Offered string `json:"offered,omitzero"`
 	// Unmerged is the green commit that the base was merged into, until the result is verified or built on.
 	Unmerged string `json:"unmerged,omitzero"`
 	// Starts counts the tries of one step that never ended, and Chases the merges of a moved base.
