@@ -1,5 +1,21 @@
 package daemon
 
-import "context"
+import (
+	"context"
 
-func (a *app) wireGitHubIssues(context.Context, Options) error { return nil }
+	"orchestrator/internal/config"
+	"orchestrator/internal/githubissues"
+)
+
+func (a *app) wireGitHubIssues(_ context.Context, o Options) error {
+	for _, repo := range a.repos {
+		if remote := a.github[repo.URL]; remote != nil && repo.Tickets == config.TicketsGitHub {
+			tracker := &githubissues.Tracker{Repo: remote, States: ticketStates(o.Config), Masker: a.masker}
+			a.jobs = append(a.jobs, a.tickets.Link(repo.URL, tracker, remote.Config.Poll.Duration))
+		}
+	}
+	if a.onIssues != nil {
+		a.onIssues(a.tickets.Nudge)
+	}
+	return nil
+}

@@ -42,6 +42,8 @@ type ticket struct {
 	// dependents counts the tickets that this one blocks, and holdsBack is the ready ones.
 	dependents int
 	holdsBack  map[Number]bool
+	// issue is how a mirrored ticket was last seen. If its state is not the role, the daemon owes a move.
+	issue *Mirrored
 }
 
 func (t *ticket) size() int {
@@ -64,6 +66,8 @@ type board struct {
 	claims    map[Number]Claim
 	histories map[string]history
 	bytes     int
+	// mirror is nil for built-in tickets.
+	mirror *mirror
 }
 
 func newBoard(string) *board {
@@ -73,9 +77,30 @@ func newBoard(string) *board {
 func (*board) Summary() aggregate.None { return aggregate.None{} }
 func (b *board) Size() int             { return b.bytes }
 
-func (b *board) at(n Number) *ticket { return b.tickets[n-1] }
+func (b *board) at(n Number) *ticket {
+	if b.mirror != nil {
+		return b.mirror.byNumber[n]
+	}
+	return b.tickets[n-1]
+}
+
+func (b *board) id(n Number) string {
+	if b.mirror != nil {
+		return n.issue()
+	}
+	return n.String()
+}
+
+// older counts the tickets whose numbers are below n.
+func (b *board) older(n Number) int {
+	i, _ := slices.BinarySearchFunc(b.tickets, n, func(t *ticket, n Number) int { return int(t.number - n) })
+	return i
+}
 
 func (b *board) find(id string) (*ticket, error) {
+	if b.mirror != nil {
+		return b.mirror.find(id)
+	}
 	if n, ok := parseID(id); ok && int(n) <= len(b.tickets) {
 		return b.at(n), nil
 	}
@@ -83,6 +108,9 @@ func (b *board) find(id string) (*ticket, error) {
 }
 
 func (b *board) Apply(e event.Event) {
+	if b.mirror != nil && b.reflect(e) {
+		return
+	}
 	edit := func(n Number, change func(*ticket)) {
 		t := b.at(n)
 		b.unlink(t)
@@ -112,7 +140,7 @@ func (b *board) Apply(e event.Event) {
 		}
 	case *Claimed:
 		t := b.at(p.Ticket)
-		t.build, b.claims[p.Ticket] = p.Build, Claim{t.number.String(), p.Build, t.spec(), e.Seq}
+		t.build, b.claims[p.Ticket] = p.Build, Claim{b.id(t.number), p.Build, t.spec(), e.Seq}
 	case *Released:
 		delete(b.claims, p.Ticket)
 	case *Blocked:

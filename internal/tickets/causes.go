@@ -90,7 +90,7 @@ func (s *Service) catchUp(ctx context.Context, tx *aggregate.Tx[*board], repo, c
 
 // Recur gives the open ticket of each cause the failures that it lacks. It is safe to repeat.
 func (s *Service) Recur(ctx context.Context, repo string, causes []string) error {
-	return s.store.Update(ctx, repourl.Key(repo), func(tx *aggregate.Tx[*board]) error {
+	return s.storeOf(repo).Update(ctx, repourl.Key(repo), func(tx *aggregate.Tx[*board]) error {
 		for _, cause := range causes {
 			if err := s.catchUp(ctx, tx, repo, cause); err != nil {
 				return err
@@ -102,12 +102,12 @@ func (s *Service) Recur(ctx context.Context, repo string, causes []string) error
 
 // StandingOf returns what the tickets say of a cause.
 func (s *Service) StandingOf(ctx context.Context, repo, cause string) (Standing, error) {
-	return aggregate.View(ctx, s.store, repourl.Key(repo), func(b *board) (Standing, error) {
+	return aggregate.View(ctx, s.storeOf(repo), repourl.Key(repo), func(b *board) (Standing, error) {
 		h := b.histories[cause]
 		if open := b.byCause[cause]; len(open) > 0 {
-			return Standing{open[0].String(), true, h.closure}, nil
+			return Standing{b.id(open[0]), true, h.closure}, nil
 		} else if h.closed != 0 {
-			return Standing{h.closed.String(), false, h.closure}, nil
+			return Standing{b.id(h.closed), false, h.closure}, nil
 		}
 		return Standing{}, nil
 	})

@@ -33,14 +33,14 @@ func (t *ticket) spec() string { return strings.TrimSpace(t.title+"\n\n"+t.body)
 
 func (b *board) claimable(t *ticket) bool {
 	_, claimed := b.claims[t.number]
-	return t.role == Ready && !claimed && !slices.ContainsFunc(t.blockedBy, func(n Number) bool { return b.at(n).role != Done })
+	return t.role == Ready && !claimed && !t.waitsAbroad() && !slices.ContainsFunc(t.blockedBy, func(n Number) bool { return b.at(n).role != Done })
 }
 
 func (b *board) backlog() (out Backlog) {
 	out.Claims = slices.SortedFunc(maps.Values(b.claims), func(a, b Claim) int { return cmp.Compare(a.seq, b.seq) })
 	for _, n := range slices.Sorted(maps.Keys(b.ready)) {
 		if b.claimable(b.at(n)) {
-			out.Ready = append(out.Ready, n.String())
+			out.Ready = append(out.Ready, b.id(n))
 		}
 	}
 	return out
@@ -49,21 +49,26 @@ func (b *board) backlog() (out Backlog) {
 // OnChange registers f, before the set is loaded, for each change to a repository's tickets. It must not block.
 func (s *Service) OnChange(repo string, f func()) {
 	key := repourl.Key(repo)
-	s.store.Observe(func(c aggregate.Commit[aggregate.None]) {
+	observe := func(c aggregate.Commit[aggregate.None]) {
 		if c.ID == key {
 			f()
 		}
-	})
+	}
+	s.store.Observe(observe)
+	s.mirrors.Observe(observe)
 }
 
 // Backlog returns what is claimed and what could be.
 func (s *Service) Backlog(ctx context.Context, repo string) (Backlog, error) {
-	return aggregate.View(ctx, s.store, repourl.Key(repo), func(b *board) (Backlog, error) { return b.backlog(), nil })
+	return aggregate.View(ctx, s.storeOf(repo), repourl.Key(repo), func(b *board) (Backlog, error) { return b.backlog(), nil })
 }
 
 // Spec returns a ticket's present text.
 func (s *Service) Spec(ctx context.Context, repo, id string) (string, error) {
-	return aggregate.View(ctx, s.store, repourl.Key(repo), func(b *board) (string, error) {
+	if err := s.refresh(ctx, repo, id); err != nil {
+		return "", err
+	}
+	return aggregate.View(ctx, s.storeOf(repo), repourl.Key(repo), func(b *board) (string, error) {
 		t, err := b.find(id)
 		if err != nil {
 			return "", err
@@ -74,6 +79,9 @@ func (s *Service) Spec(ctx context.Context, repo, id string) (string, error) {
 
 // Claim moves a ticket to doing for a build. It returns false if the ticket is not, or no longer, free to be built.
 func (s *Service) Claim(ctx context.Context, repo, id, build string) (c Claim, ok bool, _ error) {
+	if err := s.refresh(ctx, repo, id); err != nil {
+		return c, false, err
+	}
 	err := s.change(ctx, repo, id, func(tx *aggregate.Tx[*board], t *ticket) {
 		if ok = tx.State.claimable(t); ok {
 			tx.Emit(event.Daemon, &Claimed{t.number, build}, &Moved{t.number, Doing})
@@ -107,11 +115,13 @@ func (s *Service) Release(ctx context.Context, repo string, c Claim) error {
 }
 
 func (s *Service) change(ctx context.Context, repo, id string, decide func(*aggregate.Tx[*board], *ticket)) error {
-	return s.store.Update(ctx, repourl.Key(repo), func(tx *aggregate.Tx[*board]) error {
+	defer s.Nudge(repo) // a tracker is owed the move
+	return s.storeOf(repo).Update(ctx, repourl.Key(repo), func(tx *aggregate.Tx[*board]) error {
 		t, err := tx.State.find(id)
-		if err == nil {
-			decide(tx, t)
+		if t == nil { // one that is gone may still have a claim to end
+			return err
 		}
-		return err
+		decide(tx, t)
+		return nil
 	})
 }

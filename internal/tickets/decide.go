@@ -29,6 +29,8 @@ type decision struct {
 	ticket Number
 	// counted marks a create whose occurrence the ticket has already.
 	counted bool
+	// note says what a tracker did otherwise than asked.
+	note string
 }
 
 // about starts a decision that shows the ticket and goes stale if it changes.
@@ -51,7 +53,7 @@ func (d desk) releases(out *decision) {
 func (d desk) describe(numbers []Number) string {
 	var lines []string
 	for _, n := range numbers[:min(len(numbers), maxBlockers)] {
-		lines = append(lines, fmt.Sprintf("%s (%s): %s", n, d.states.Name(d.at(n).role), text.Line(d.at(n).title, 80)))
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", d.id(n), d.states.Name(d.at(n).role), text.Line(d.at(n).title, 80)))
 	}
 	if more := len(numbers) - len(lines); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
@@ -61,13 +63,13 @@ func (d desk) describe(numbers []Number) string {
 
 // open lists the blockers that still block. Consent to a ready ticket rests on them.
 func (d desk) open(blockers []Number) []string {
-	return ids(slices.DeleteFunc(slices.Clone(blockers), func(n Number) bool { return d.at(n).role == Done }))
+	return d.ids(slices.DeleteFunc(slices.Clone(blockers), func(n Number) bool { return d.at(n).role == Done }))
 }
 
-func ids(numbers []Number) []string {
+func (b *board) ids(numbers []Number) []string {
 	out := make([]string, len(numbers))
 	for i, n := range numbers {
-		out[i] = n.String()
+		out[i] = b.id(n)
 	}
 	return out
 }
@@ -112,7 +114,7 @@ func (d desk) create(c Created, blockerIDs []string) (out decision, err error) {
 }
 
 func (d desk) recur(t *ticket, c Created) decision {
-	out := d.about(t, fmt.Sprintf("Add an occurrence to %s, which has the same cause, and file nothing.", t.number))
+	out := d.about(t, fmt.Sprintf("Add an occurrence to %s, which has the same cause, and file nothing.", d.id(t.number)))
 	// Consent to an occurrence must not file a ticket once this one has closed.
 	out.Basis = t.number.String()
 	out.Preview.Show("Cause", t.cause)
@@ -123,7 +125,7 @@ func (d desk) recur(t *ticket, c Created) decision {
 
 // known answers an agent's create for a build failure, which the daemon counts by itself.
 func (d desk) known(t *ticket) decision {
-	out := d.about(t, fmt.Sprintf("File nothing: %s has the same cause, and counts its failures.", t.number))
+	out := d.about(t, fmt.Sprintf("File nothing: %s has the same cause, and counts its failures.", d.id(t.number)))
 	out.Basis, out.counted = t.number.String(), true
 	out.Preview.Show("Cause", t.cause)
 	return out
@@ -143,9 +145,9 @@ func (d desk) update(t *ticket, want Updated) decision {
 		changes = append(changes, event.Change{Field: "labels", Before: strings.Join(t.labels, ", "), After: strings.Join(want.Labels, ", ")})
 	}
 	if changes == nil {
-		return d.about(t, fmt.Sprintf("Change nothing: %s already reads that way.", t.number))
+		return d.about(t, fmt.Sprintf("Change nothing: %s already reads that way.", d.id(t.number)))
 	}
-	out := d.about(t, fmt.Sprintf("Edit %s, which is in %s.", t.number, d.states.Name(t.role)))
+	out := d.about(t, fmt.Sprintf("Edit %s, which is in %s.", d.id(t.number), d.states.Name(t.role)))
 	out.Preview.Changes, out.Events = changes, []event.Payload{changed}
 	if t.role == Ready {
 		d.releases(&out)
@@ -155,18 +157,18 @@ func (d desk) update(t *ticket, want Updated) decision {
 
 func (d desk) move(t *ticket, to Role) decision {
 	from, name := d.states.Name(t.role), d.states.Name(to)
-	summary := fmt.Sprintf("Move %s from %s to %s.", t.number, from, name)
+	summary := fmt.Sprintf("Move %s from %s to %s.", d.id(t.number), from, name)
 	var facts []string
 	var freed []Number
 	switch to {
 	case t.role:
-		summary = fmt.Sprintf("Change nothing: %s is already in %s.", t.number, name)
+		summary = fmt.Sprintf("Change nothing: %s is already in %s.", d.id(t.number), name)
 	case Ready:
-		summary = fmt.Sprintf("Move %s from %s to %s, which releases it to be built.", t.number, from, name)
+		summary = fmt.Sprintf("Move %s from %s to %s, which releases it to be built.", d.id(t.number), from, name)
 		facts = d.open(t.blockedBy)
 	case Done:
 		freed = slices.Sorted(maps.Keys(t.holdsBack))
-		facts = ids(freed)
+		facts = d.ids(freed)
 	}
 	out := d.about(t, summary, facts...)
 	out.Preview.Show("Blocked by", d.describe(t.blockedBy))
@@ -189,15 +191,15 @@ func (d desk) block(t *ticket, blockerIDs []string) (decision, error) {
 	}
 	added := without(named, t.blockedBy)
 	if len(added) == 0 {
-		return d.about(t, fmt.Sprintf("Change nothing: %s already has those blockers.", t.number)), nil
+		return d.about(t, fmt.Sprintf("Change nothing: %s already has those blockers.", d.id(t.number))), nil
 	}
 	if n := len(t.blockedBy) + len(added); n > maxBlockers {
-		return decision{}, fault.Refused("%s would have %d blockers, over the limit of %d", t.number, n, maxBlockers)
+		return decision{}, fault.Refused("%s would have %d blockers, over the limit of %d", d.id(t.number), n, maxBlockers)
 	}
 	if loop := d.cycle(t, added); loop != nil {
-		return decision{}, cycleError(ids(loop))
+		return decision{}, cycleError(d.ids(loop))
 	}
-	out := d.about(t, fmt.Sprintf("Make %s wait for %s.", t.number, strings.Join(ids(added), ", ")))
+	out := d.about(t, fmt.Sprintf("Make %s wait for %s.", d.id(t.number), strings.Join(d.ids(added), ", ")))
 	out.Preview.Show("New blockers", d.describe(added))
 	out.Events = []event.Payload{&Blocked{t.number, added}}
 	return out, nil
@@ -218,9 +220,9 @@ func (d desk) unblock(t *ticket, blockerIDs []string) (decision, error) {
 	left := without(t.blockedBy, named)
 	removed := without(t.blockedBy, left)
 	if len(removed) == 0 {
-		return d.about(t, fmt.Sprintf("Change nothing: %s has none of those blockers.", t.number)), nil
+		return d.about(t, fmt.Sprintf("Change nothing: %s has none of those blockers.", d.id(t.number))), nil
 	}
-	out := d.about(t, fmt.Sprintf("Stop %s from waiting for %s.", t.number, strings.Join(ids(removed), ", ")))
+	out := d.about(t, fmt.Sprintf("Stop %s from waiting for %s.", d.id(t.number), strings.Join(d.ids(removed), ", ")))
 	out.Preview.Show("Removed blockers", d.describe(removed))
 	out.Preview.Show("Still blocked by", d.describe(left))
 	out.Events = []event.Payload{&Unblocked{t.number, removed}}

@@ -23,7 +23,7 @@ func (in *ListInput) Canonicalise() error { return tidyLabels(&in.Labels) }
 // Ref is the input of tickets.get, and is embedded in that of a write to one ticket.
 type Ref struct {
 	registry.Repo
-	ID string `json:"id" jsonschema:"required,minLength=1,maxLength=64" jsonschema_description:"The ticket's id, such as T-1."`
+	ID string `json:"id" jsonschema:"required,minLength=1,maxLength=64" jsonschema_description:"The ticket's id, such as T-1, or #12 for a GitHub issue."`
 }
 
 // Canonicalise settles the id's spelling.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	"orchestrator/internal/access"
@@ -24,6 +25,9 @@ type Service struct {
 
 	store  *aggregate.Store[*board, aggregate.None]
 	states States
+	// mirrors has the boards of the repositories in links.
+	mirrors *aggregate.Store[*board, aggregate.None]
+	links   map[string]*link
 }
 
 // New adds the tickets to a set that has not been loaded yet. The states must
@@ -31,6 +35,8 @@ type Service struct {
 func New(set *aggregate.Set, states States) *Service {
 	return &Service{states: states, store: aggregate.New[*board, aggregate.None](set, aggregate.Kind[*board]{
 		Name: "tickets", Catalog: Catalog, New: newBoard, Indexed: true, Resident: true, CacheBytes: 64 << 20,
+	}), links: map[string]*link{}, mirrors: aggregate.New[*board, aggregate.None](set, aggregate.Kind[*board]{
+		Name: "issues", Catalog: MirrorCatalog, New: newMirror, Indexed: true, Resident: true, CacheBytes: 64 << 20,
 	})}
 }
 
@@ -80,11 +86,14 @@ func (s *Service) list(ctx context.Context, call *registry.Call, in *ListInput) 
 			return out, err
 		}
 	}
-	found, err := aggregate.View(ctx, s.store, repourl.Key(in.Repo.Repo), func(b *board) ([]Ticket, error) {
-		before := Number(len(b.tickets) + 1)
+	if err := s.refresh(ctx, in.Repo.Repo); err != nil {
+		return out, err
+	}
+	found, err := aggregate.View(ctx, s.storeOf(in.Repo.Repo), repourl.Key(in.Repo.Repo), func(b *board) ([]Ticket, error) {
+		before := Number(math.MaxInt32)
 		if in.Cursor != "" {
-			last, err := b.find(in.Cursor)
-			if err != nil {
+			last, _ := b.find(in.Cursor)
+			if last == nil {
 				return nil, fault.Invalid("cursor: %.40q is not from a page of this repository's tickets; leave it out to start again", in.Cursor)
 			}
 			before = last.number
@@ -105,7 +114,10 @@ func (s *Service) list(ctx context.Context, call *registry.Call, in *ListInput) 
 }
 
 func (s *Service) get(ctx context.Context, _ *registry.Call, in *Ref) (Result, error) {
-	return aggregate.View(ctx, s.store, repourl.Key(in.Repo.Repo), func(b *board) (Result, error) {
+	if err := s.refresh(ctx, in.Repo.Repo, in.ID); err != nil {
+		return Result{}, err
+	}
+	return aggregate.View(ctx, s.storeOf(in.Repo.Repo), repourl.Key(in.Repo.Repo), func(b *board) (Result, error) {
 		t, err := b.find(in.ID)
 		if err != nil {
 			return Result{}, err
@@ -131,7 +143,7 @@ func (s *Service) create(ctx context.Context, call *registry.Call, in *CreateInp
 	if s.Failures != nil && call.ByAgent() {
 		own = s.Failures.CauseOf(call.Intent.Actor.Via)
 	}
-	return s.write(ctx, call, in.Repo.Repo, func(d desk) (decision, error) {
+	return s.write(ctx, call, request{repo: in.Repo.Repo, input: in, ids: in.BlockedBy, labels: in.Labels, cause: cmp.Or(own, in.Cause)}, func(d desk) (decision, error) {
 		c := Created{Title: in.Title, Body: in.Body, Labels: in.Labels, State: role, Cause: cmp.Or(own, in.Cause)}
 		tally, err := s.tally(ctx, in.Repo.Repo, c.Cause)
 		if err != nil {
@@ -148,7 +160,7 @@ func (s *Service) create(ctx context.Context, call *registry.Call, in *CreateInp
 }
 
 func (s *Service) update(ctx context.Context, call *registry.Call, in *UpdateInput) (Result, error) {
-	return s.edit(ctx, call, &in.Ref, func(d desk, t *ticket) (decision, error) {
+	return s.edit(ctx, call, in.ID, request{repo: in.Repo.Repo, input: in, labels: in.Labels}, func(d desk, t *ticket) (decision, error) {
 		return d.update(t, Updated{Title: in.Title, Body: in.Body, Labels: in.Labels}), nil
 	})
 }
@@ -158,21 +170,22 @@ func (s *Service) move(ctx context.Context, call *registry.Call, in *MoveInput) 
 	if err != nil {
 		return Result{}, err
 	}
-	return s.edit(ctx, call, &in.Ref, func(d desk, t *ticket) (decision, error) { return d.move(t, role), nil })
+	return s.edit(ctx, call, in.ID, request{repo: in.Repo.Repo, input: in}, func(d desk, t *ticket) (decision, error) { return d.move(t, role), nil })
 }
 
 func (s *Service) block(ctx context.Context, call *registry.Call, in *BlockInput) (Result, error) {
-	return s.edit(ctx, call, &in.Ref, func(d desk, t *ticket) (decision, error) { return d.block(t, in.BlockerIDs) })
+	return s.edit(ctx, call, in.ID, request{repo: in.Repo.Repo, input: in, ids: in.BlockerIDs}, func(d desk, t *ticket) (decision, error) { return d.block(t, in.BlockerIDs) })
 }
 
 func (s *Service) unblock(ctx context.Context, call *registry.Call, in *BlockInput) (Result, error) {
-	return s.edit(ctx, call, &in.Ref, func(d desk, t *ticket) (decision, error) { return d.unblock(t, in.BlockerIDs) })
+	return s.edit(ctx, call, in.ID, request{repo: in.Repo.Repo, input: in, ids: in.BlockerIDs}, func(d desk, t *ticket) (decision, error) { return d.unblock(t, in.BlockerIDs) })
 }
 
 // edit is write for a ticket that must exist.
-func (s *Service) edit(ctx context.Context, call *registry.Call, ref *Ref, decide func(desk, *ticket) (decision, error)) (Result, error) {
-	return s.write(ctx, call, ref.Repo.Repo, func(d desk) (decision, error) {
-		t, err := d.find(ref.ID)
+func (s *Service) edit(ctx context.Context, call *registry.Call, id string, r request, decide func(desk, *ticket) (decision, error)) (Result, error) {
+	r.ids = append([]string{id}, r.ids...)
+	return s.write(ctx, call, r, func(d desk) (decision, error) {
+		t, err := d.find(id)
 		if err != nil {
 			return decision{}, err
 		}
@@ -180,8 +193,15 @@ func (s *Service) edit(ctx context.Context, call *registry.Call, ref *Ref, decid
 	})
 }
 
-func (s *Service) write(ctx context.Context, call *registry.Call, repo string, decide func(desk) (decision, error)) (Result, error) {
-	return aggregate.Write(ctx, s.store, repourl.Key(repo), call.Intent, func(tx *aggregate.Tx[*board]) (Result, error) {
+func (s *Service) write(ctx context.Context, call *registry.Call, r request, decide func(desk) (decision, error)) (Result, error) {
+	if l := s.links[r.repo]; l != nil {
+		return l.write(ctx, call, r, decide)
+	}
+	return s.commit(ctx, call.Intent, r.repo, decide)
+}
+
+func (s *Service) commit(ctx context.Context, intent aggregate.Intent, repo string, decide func(desk) (decision, error)) (Result, error) {
+	return aggregate.Write(ctx, s.storeOf(repo), repourl.Key(repo), intent, func(tx *aggregate.Tx[*board]) (Result, error) {
 		d, err := decide(desk{tx.State, s.states})
 		if err == nil {
 			err = tx.Do(d.Plan)
@@ -193,9 +213,10 @@ func (s *Service) write(ctx context.Context, call *registry.Call, repo string, d
 			return Result{}, err
 		}
 		out := s.result(repo, tx.State, tx.State.at(d.ticket))
+		out.Note = d.note
 		if d.counted {
 			out.Filed = new(false)
-			out.Note = fmt.Sprintf("Nothing was filed: %s is open with the same cause, and already counts each failure. Update it to add findings.", d.ticket)
+			out.Note = fmt.Sprintf("Nothing was filed: %s is open with the same cause, and already counts each failure. Update it to add findings.", out.Ticket.ID)
 			return out, nil
 		}
 		if len(d.Events) == 0 {
@@ -207,7 +228,7 @@ func (s *Service) write(ctx context.Context, call *registry.Call, repo string, d
 			out.Filed = new(true)
 		case *Recurred:
 			out.Filed = new(false)
-			out.Note = fmt.Sprintf("Nothing was filed: %s is open with the same cause, and now has %d occurrences.", d.ticket, out.Ticket.OccurrenceCount)
+			out.Note = fmt.Sprintf("Nothing was filed: %s is open with the same cause, and now has %d occurrences.", out.Ticket.ID, out.Ticket.OccurrenceCount)
 		}
 		return out, nil
 	})

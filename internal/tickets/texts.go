@@ -2,6 +2,7 @@ package tickets
 
 import (
 	"context"
+	"slices"
 
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/repourl"
@@ -9,7 +10,7 @@ import (
 
 // Version changes when a repository's tickets do. It reads nothing from the log.
 func (s *Service) Version(repo string) uint64 {
-	head, _ := s.store.Head(repourl.Key(repo))
+	head, _ := s.storeOf(repo).Head(repourl.Key(repo))
 	return head.Pos
 }
 
@@ -21,10 +22,12 @@ type Text struct {
 
 // Texts returns the words of all of a repository's tickets, newest first.
 func (s *Service) Texts(ctx context.Context, repo string) ([]Text, error) {
-	return aggregate.View(ctx, s.store, repourl.Key(repo), func(b *board) ([]Text, error) {
-		all := make([]Text, len(b.tickets))
-		for i, t := range b.tickets {
-			all[len(all)-1-i] = Text{t.number.String(), s.states.Name(t.role), t.title, t.body, t.cause, t.labels}
+	return aggregate.View(ctx, s.storeOf(repo), repourl.Key(repo), func(b *board) ([]Text, error) {
+		all := make([]Text, 0, len(b.tickets))
+		for _, t := range slices.Backward(b.tickets) {
+			if !t.gone() {
+				all = append(all, Text{b.id(t.number), s.states.Name(t.role), t.title, t.body, t.cause, t.labels})
+			}
 		}
 		return all, nil
 	})

@@ -53,7 +53,7 @@ type Result struct {
 }
 
 func (d desk) show(t *ticket) Ticket {
-	out := Ticket{ID: t.number.String(), Title: t.title, State: d.states.Name(t.role), Labels: t.labels, BlockedBy: ids(t.blockedBy),
+	out := Ticket{ID: d.id(t.number), Title: t.title, State: d.states.Name(t.role), Labels: t.labels, BlockedBy: d.ids(t.blockedBy),
 		Cause: t.cause, Author: t.author, CreatedAt: t.created, UpdatedAt: t.updated, OccurrenceCount: t.occurrences, Body: t.body}
 	if len(t.recent) > 0 {
 		out.LastOccurredAt = t.recent[len(t.recent)-1].At
@@ -66,16 +66,19 @@ func (d desk) result(t *ticket) Result {
 	out.Ticket.Occurrences = t.recent
 	for _, n := range t.blockedBy {
 		b := d.at(n)
-		out.Blockers = append(out.Blockers, Blocker{n.String(), b.title, d.states.Name(b.role), b.role != Done})
+		out.Blockers = append(out.Blockers, Blocker{d.id(n), b.title, d.states.Name(b.role), b.role != Done})
+	}
+	if t.issue != nil {
+		out.Blockers = append(out.Blockers, t.issue.Foreign...)
 	}
 	return out
 }
 
 // list returns up to limit tickets that are older than before, newest first. An empty role is any.
 func (d desk) list(before Number, limit int, role Role, labels []string) (found []Ticket) {
-	for n := before - 1; n > 0 && len(found) < limit; n-- {
-		t := d.at(n)
-		if (role == "" || t.role == role) && !slices.ContainsFunc(labels, func(l string) bool { return !hasLabel(t.labels, l) }) {
+	for i := d.older(before) - 1; i >= 0 && len(found) < limit; i-- {
+		t := d.tickets[i]
+		if !t.gone() && (role == "" || t.role == role) && !slices.ContainsFunc(labels, func(l string) bool { return !hasLabel(t.labels, l) }) {
 			found = append(found, d.show(t))
 		}
 	}
