@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"orchestrator/internal/config"
@@ -115,10 +116,20 @@ func (s *Source) open(ctx context.Context) (err error) {
 	return err
 }
 
+var quietFetch = []string{"fetch", "--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules"}
+
 func (s *Source) fetch(ctx context.Context, refspecs ...string) error {
-	_, err := s.reach(ctx, append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head",
-		"--no-recurse-submodules", remoteName}, refspecs...)...)
+	_, err := s.reach(ctx, slices.Concat(quietFetch, []string{"--prune", remoteName}, refspecs)...)
 	return err
+}
+
+// borrow takes a commit from the local copy of a repository on GitHub, which may not have been pushed.
+func (s *Source) borrow(ctx context.Context, commit string) bool {
+	if s.Repo.GitHub == nil || s.Repo.Path == "" {
+		return false
+	}
+	_, err := command{dir: s.dir, args: slices.Concat(quietFetch, []string{s.Repo.Path, commit}), asUser: true}.run(ctx)
+	return err == nil
 }
 
 func (s *Source) refresh(ctx context.Context) error {
@@ -217,7 +228,7 @@ func (s *Source) Resolve(ctx context.Context, rev string) (commit string, err er
 		if commit, err := s.lookUp(ctx, rev); commit != "" || err != nil {
 			return commit, err
 		}
-		if s.fetch(ctx, name) != nil { // a server may give out only what its refs name
+		if !s.borrow(ctx, name) && s.fetch(ctx, name) != nil { // a server may give out only what its refs name
 			err = s.refresh(ctx)
 		}
 	default:

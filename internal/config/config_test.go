@@ -83,8 +83,8 @@ func TestEveryKeyHoweverTheFileIsSaved(t *testing.T) {
 		},
 		Retention: defaultRetention,
 		Repos: []Repo{
-			{URL: "https://github.com/acme/widgets", Origin: "git@github.com:Acme/Widgets.git", Path: "/home/ci/widgets", Session: "oncall", Concurrency: 1},
-			{URL: "file:///srv/Tools", Origin: "/srv/Tools", Path: filepath.Join(dir, "../tools"), Concurrency: 1},
+			{URL: "https://github.com/acme/widgets", Origin: "git@github.com:Acme/Widgets.git", Path: "/home/ci/widgets", Session: "oncall", Concurrency: 1, Tickets: TicketsBuiltin},
+			{URL: "file:///srv/Tools", Origin: "/srv/Tools", Path: filepath.Join(dir, "../tools"), Concurrency: 1, Tickets: TicketsBuiltin},
 		},
 	}
 	crlf := strings.ReplaceAll(everyKey, "\n", "\r\n")

@@ -78,11 +78,7 @@ func (f *file) checkGitHub(repoTable string, repo *Repo) {
 			f.checkVariable(child(table, key), name)
 		}
 	}
-	if key := child(table, "poll"); g.Poll.Duration == 0 && f.line(key) == f.line(child(table, "-")) {
-		g.Poll.Duration = defaultPoll // an absent key has the line of its table
-	} else if g.Poll.Duration <= 0 {
-		f.reject(key, `must be longer than zero, such as "1m"`)
-	}
+	g.Poll.Duration = cmp.Or(g.Poll.Duration, defaultPoll)
 	for key, globs := range map[string][]string{"wake_branches": g.WakeBranches, "wake_workflows": g.WakeWorkflows} {
 		if len(globs) > maxWakeGlobs {
 			f.reject(child(table, key), "has %d globs, and the limit is %d", len(globs), maxWakeGlobs)

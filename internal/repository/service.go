@@ -32,10 +32,18 @@ type Harvest struct {
 	Running   bool `json:"running"`
 }
 
+// GitHub is how the connection to GitHub stands.
+type GitHub struct {
+	State  string `json:"state"`
+	Reason string `json:"reason,omitzero"`
+}
+
 // Service serves the settings of every repository. Its fields are set before the first call.
 type Service struct {
 	Dispatcher func(repo string) Dispatcher
 	Harvest    func(ctx context.Context, repo string) (Harvest, error)
+	// GitHub returns nil for a repository that is not connected.
+	GitHub func(ctx context.Context, repo string) *GitHub
 
 	store  *aggregate.Store[*state, Summary]
 	builds *builds.Service
@@ -84,7 +92,7 @@ func (s *Service) Ops() []*registry.Op {
 	return []*registry.Op{
 		registry.Define(registry.Spec{
 			Name: "repository.status", Description: "Shows whether the repository takes new work, and how its dispatcher and harvest stand.",
-			Returns: "`{intake, paused, autoMergeDefault, dispatcher, harvest, lastDispatchFailure}`",
+			Returns: "`{intake, paused, autoMergeDefault, dispatcher, harvest, lastDispatchFailure}`, and `github: {state, reason}` if it is connected",
 			Level:   access.Viewer, Hints: registry.Read, Tool: true,
 		}, s.status),
 		registry.Define(registry.Spec{
@@ -108,6 +116,7 @@ type Status struct {
 	Dispatcher          Dispatcher      `json:"dispatcher"`
 	Harvest             Harvest         `json:"harvest"`
 	LastDispatchFailure *DispatchFailed `json:"lastDispatchFailure"`
+	GitHub              *GitHub         `json:"github,omitzero"`
 }
 
 func (s *Service) status(ctx context.Context, _ *registry.Call, in *registry.Repo) (Status, error) {
@@ -116,6 +125,9 @@ func (s *Service) status(ctx context.Context, _ *registry.Call, in *registry.Rep
 	})
 	if s.Dispatcher != nil {
 		out.Dispatcher = s.Dispatcher(in.Repo)
+	}
+	if s.GitHub != nil {
+		out.GitHub = s.GitHub(ctx, in.Repo)
 	}
 	if s.Harvest != nil && err == nil {
 		out.Harvest, err = s.Harvest(ctx, in.Repo)
