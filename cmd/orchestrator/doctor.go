@@ -50,9 +50,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the set-up, and say what to fix",
-		Long: `Check the config, the data directory, the daemon, git, isolation and the model,
-which gets one tiny request. It reads this shell's environment, which may not be
-the daemon's. The exit status is 1 if a check fails; a warning does not count.`,
+		Long: `Check the config, the data directory, the daemon, git, isolation, GitHub and the
+model, which gets one tiny request. It reads this shell's environment, which may
+not be the daemon's. The exit status is 1 if a check fails; a warning does not count.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var checks []check
@@ -98,6 +98,7 @@ func (a *app) examine(ctx context.Context, configFile string, report func(...che
 	report(a.checkDaemon(ctx)...)
 	if err == nil {
 		report(checkIsolation(ctx, cfg, a.dataDir))
+		report(checkGitHub(ctx, cfg)...)
 		report(checkModel(ctx, cfg)...)
 	}
 }

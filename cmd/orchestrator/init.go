@@ -16,15 +16,26 @@ import (
 	"orchestrator/internal/render"
 )
 
+const afterInit = "Next: name a model in it, test it with `orchestrator doctor`, and start `orchestrator serve`."
+
 func (a *app) initCommand() *cobra.Command {
 	var force bool
+	var org, apiURL string
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Write an " + config.DefaultFile + " for this checkout",
+		Short: "Write an " + config.DefaultFile + " for this checkout, or for an organisation on GitHub",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			apiURL, err := checkAPIURL(apiURL)
+			if err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("github-org") {
+				return a.initOrg(cmd.Context(), org, cmp.Or(apiURL, config.GitHubAPI("github.com")), force)
+			}
 			repo, inCheckout := config.Checkout(cmd.Context(), ".")
-			if err := writeConfig(starterConfig(repo.URL), force); err != nil {
+			connected := githubTable(repo.URL, apiURL)
+			if err := writeConfig(starterConfig(checkoutTable(repo.URL)+connected), force); err != nil {
 				return err
 			}
 			a.show(map[string]string{"path": config.DefaultFile, "repo": repo.URL}, func() {
@@ -33,12 +44,17 @@ func (a *app) initCommand() *cobra.Command {
 				} else {
 					a.out.Linef(render.Plain, "Wrote %s. This is not a git checkout, so fill in [[repos]] yourself.", config.DefaultFile)
 				}
-				a.out.Linef(render.Plain, "Next: name a model in it, test it with `orchestrator doctor`, and start `orchestrator serve`.")
+				if connected != "" {
+					a.out.Linef(render.Plain, "It connects to GitHub with the token in %s.", config.GitHubTokenEnv)
+				}
+				a.out.Linef(render.Plain, afterInit)
 			})
 			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	cmd.Flags().StringVar(&org, "github-org", "", "serve this organisation's unarchived repositories, as $"+config.GitHubTokenEnv+" sees them")
+	cmd.Flags().StringVar(&apiURL, "github-api-url", "", "the root of the API of a GitHub Enterprise Server")
 	return cmd
 }
 
@@ -57,13 +73,16 @@ func writeConfig(content string, force bool) error {
 	return cmp.Or(err, f.Close())
 }
 
-// starterConfig shows the defaults as comments, so that the file follows them when they change.
-func starterConfig(repo string) string {
-	defaults := config.Default()
-	repos := "# [[repos]]\n# url = 'https://github.com/acme/widgets'\n# session = 'oncall'\n"
-	if repo != "" {
-		repos = "[[repos]]\n" + setting("url", repo) + "path = '.'\nsession = 'oncall'\n"
+func checkoutTable(repo string) string {
+	if repo == "" {
+		return "# [[repos]]\n# url = 'https://github.com/acme/widgets'\n# session = 'oncall'\n"
 	}
+	return "[[repos]]\n" + setting("url", repo) + "path = '.'\nsession = 'oncall'\n"
+}
+
+// starterConfig shows the defaults as comments, so that the file follows them when they change.
+func starterConfig(repos string) string {
+	defaults := config.Default()
 	repos += "\n# To have ready tickets built, add [[repos.steps]] tables, each with name and run.\n"
 	return fmt.Sprintf(`# Settings that are commented out show their defaults. Secrets stay out of this
 # file: a key that ends in _env names an environment variable.
