@@ -14,7 +14,7 @@ const joiner = "\u2060"
 var (
 	// live is what must stay text: an at sign that could start a mention, however spelt, and a marker's start.
 	live   = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])@+|&(?:#0*64|#x0*40|commat);|<!-- orchestrator`)
-	marked = regexp.MustCompile(`(?:\n\n)?<!-- orchestrator:ticket ([A-Z2-7]+) cause=([\w-]*) -->`)
+	marked = regexp.MustCompile(`<!-- orchestrator:ticket ([A-Z2-7]+) cause=([\w-]*) -->`)
 )
 
 func defuse(s string) string { return live.ReplaceAllString(s, "${0}"+joiner) }
@@ -36,5 +36,5 @@ func unmark(body string) (string, tickets.Marker) {
 		return body, tickets.Marker{}
 	}
 	cause, _ := base64.RawURLEncoding.DecodeString(body[at[4]:at[5]]) // a damaged one is a cause that nothing has
-	return body[:at[0]] + body[at[1]:], tickets.Marker{Token: body[at[2]:at[3]], Cause: strings.ToValidUTF8(string(cause), "")}
+	return strings.TrimSuffix(body[:at[0]], "\n\n") + body[at[1]:], tickets.Marker{Token: body[at[2]:at[3]], Cause: strings.ToValidUTF8(string(cause), "")}
 }

@@ -104,8 +104,13 @@ func (l *link) perform(ctx context.Context, by aggregate.Intent, in *Intended, d
 		return Result{}, err
 	}
 	done.Events, by.Check = append(done.Events, &Written{in.Key, done.ticket}), nil
-	return l.commit(ctx, by, l.repo, func(d desk) (decision, error) {
-		out, t := done, d.at(done.ticket)
+	return l.commit(ctx, by, l.repo, func(now desk) (decision, error) {
+		out, t := done, now.at(done.ticket)
+		for _, e := range d.Events {
+			if m, ok := e.(*Moved); ok && t.role != m.State { // it replaces a move that was still owed
+				out.Events = []event.Payload{m, &Written{in.Key, done.ticket}}
+			}
+		}
 		if lost := slices.DeleteFunc(slices.Clone(labels), func(l string) bool { return hasLabel(t.labels, l) }); len(lost) > 0 {
 			out.note = strings.TrimSpace(fmt.Sprintf("%s GitHub dropped the labels %s, as it does unless the token has push access.", done.note, strings.Join(lost, ", ")))
 		}

@@ -29,8 +29,6 @@ type store struct {
 	hub     *githubtest.Server
 	repo    *githubtest.Repo
 	follow  func(context.Context)
-	// marker is the room that a body must leave.
-	marker int
 }
 
 // onBoth makes a test part of the contract that both stores keep.
@@ -41,7 +39,7 @@ func onBoth(t *testing.T, test func(*testing.T, *store)) {
 
 func onGitHub(t *testing.T) *store {
 	hub := githubtest.Start(t)
-	return &store{t: t, log: logtest.Open(t), hub: hub, repo: hub.Repo("acme/widgets"), marker: 64}
+	return &store{t: t, log: logtest.Open(t), hub: hub, repo: hub.Repo("acme/widgets")}
 }
 
 // start is a restart if it is called again.
@@ -69,6 +67,15 @@ func (k *store) ids(s string) string {
 		return s
 	}
 	return strings.ReplaceAll(s, "T-", "#")
+}
+
+// seed adds a ticket the quickest way.
+func (k *store) seed(c rt.Client, body string, labels ...string) {
+	if k.hub == nil {
+		do(c, "create", rt.In{"title": "x", "body": body, "labels": labels})
+	} else {
+		k.repo.AddIssue(githubtest.Issue{Title: "x", Body: body, Labels: labels})
+	}
 }
 
 func (k *store) renameLabel(from, to string) {

@@ -199,9 +199,9 @@ func TestDryRunsAndRepeatsFileNothing(t *testing.T) {
 func TestListsFilterAndPage(t *testing.T) {
 	onBoth(t, func(t *testing.T, k *store) {
 		c := k.start(tickets.States{})
-		body := strings.Repeat("é", tickets.MaxBody/2-k.marker)
+		body := strings.Repeat("é", tickets.MaxBody/2)
 		for n := 1; n <= 80; n++ {
-			do(c, "create", rt.In{"title": "x", "body": body, "labels": []string{fmt.Sprint("a", n%2), fmt.Sprint("b", n%20)}})
+			k.seed(c, body, fmt.Sprint("a", n%2), fmt.Sprint("b", n%20))
 		}
 		do(c, "move", rt.In{"id": "40", "state": "doing"})
 		for _, tc := range []struct {
