@@ -78,7 +78,7 @@ func (a *app) auditLines(ctx context.Context, input client.Input, pages paging) 
 			a.out.JSONLine(e)
 		}
 		if input["cursor"] = page.Value.Cursor; !pages.all || page.Value.Cursor == "" || a.out.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // main reports a failed write
 		}
 	}
 }

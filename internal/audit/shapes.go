@@ -117,7 +117,8 @@ func hideContacts(s string) string {
 
 // phonesIn tries the pattern only on runs with enough digits, since it is slow and every call comes by here.
 func phonesIn(s string) (found [][]int) {
-	for from, to := 0, 0; from < len(s); from = to + 1 {
+	var to int
+	for from := 0; from < len(s); from = to + 1 {
 		digits := 0
 		for to = from; to < len(s); to++ {
 			if c := s[to]; c >= '0' && c <= '9' {
