@@ -28,13 +28,13 @@ type Forge struct {
 func (f Forge) pull(ctx context.Context, branch string) (latest *gh.PullRequest, _ error) {
 	r := f.Repo
 	for pr, err := range r.API.PullRequests.ListIter(ctx, r.Owner, r.Name, &gh.PullRequestListOptions{State: "all", Head: r.Owner + ":" + branch}) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if pr.GetHead().GetRef() != branch {
-			continue
-		} else if pr.GetState() == open {
+		case pr.GetHead().GetRef() != branch:
+		case pr.GetState() == open:
 			return pr, nil
-		} else if pr.GetNumber() > latest.GetNumber() {
+		case pr.GetNumber() > latest.GetNumber():
 			latest = pr
 		}
 	}
