@@ -202,7 +202,8 @@ const LinkSignature = "signed-log-link"
 
 func linkToLog(c *call) reply {
 	for _, run := range slices.Concat(c.repo.runs, c.repo.attempts) {
-		for _, j := range where(run.Jobs, func(j Job) bool { return j.ID == c.number("id") }) {
+		if i := slices.IndexFunc(run.Jobs, func(j Job) bool { return j.ID == c.number("id") }); i >= 0 {
+			j := run.Jobs[i]
 			if j.Expired {
 				return refuse(http.StatusGone, "Gone")
 			}
