@@ -132,12 +132,13 @@ func (t *Tracker) mirrored(ctx context.Context, issue *gh.Issue) (tickets.Mirror
 	login, body := issue.GetUser().GetLogin(), strings.ReplaceAll(issue.GetBody(), "\r\n", "\n")
 	m := tickets.Mirrored{Ticket: tickets.Number(issue.GetNumber()), Title: text.Line(t.Masker.Scrub(restore(issue.GetTitle())), 256),
 		Author: "github:" + login, Created: issue.GetCreatedAt().UTC(), Updated: issue.GetUpdatedAt().UTC(), Shallow: true}
-	if plain, marker := unmark(body); marker.Token != "" {
+	m.Outside = !slices.Contains([]string{"OWNER", "MEMBER", "COLLABORATOR"}, issue.GetAuthorAssociation()) //nolint:staticcheck // only the Events API has dropped it
+	if plain, marker := unmark(body); marker.Token != "" || m.Outside {
 		self, err := t.Repo.Self(ctx)
 		if err != nil {
 			return m, t.Repo.Fault(err)
 		} else if strings.EqualFold(self, login) {
-			body, m.Marker = plain, marker
+			body, m.Marker, m.Outside = plain, marker, false
 		}
 	}
 	m.Body = t.Masker.Scrub(restore(body))

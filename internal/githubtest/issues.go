@@ -23,6 +23,8 @@ type Issue struct {
 	Number                                  int
 	Title, Body, State, StateReason, Author string
 	Labels                                  []string
+	// Association is the author's. By default Someone is a collaborator, and nobody else is.
+	Association string
 	// BlockedBy holds numbers.
 	BlockedBy                []int
 	Created, Updated, Closed time.Time
@@ -133,6 +135,7 @@ func (i *Issue) json() Object {
 
 func (r *Repo) issueJSON(i *Issue) Object {
 	o := i.json()
+	o["author_association"] = cmp.Or(i.Association, map[string]string{Someone: "COLLABORATOR"}[i.Author], "NONE")
 	o["state_reason"], o["comments"], o["repository_url"] = orNull(i.StateReason), len(r.commentsOn(i.Number)), r.apiURL()
 	o["html_url"], o["url"] = fmt.Sprint(r.URL(), "/issues/", i.Number), fmt.Sprint(r.apiURL(), "/issues/", i.Number)
 	if p := r.pull(i.Number); p != nil {

@@ -44,6 +44,8 @@ type ticket struct {
 	holdsBack  map[Number]bool
 	// issue is how a mirrored ticket was last seen. If its state is not the role, the daemon owes a move.
 	issue *Mirrored
+	// vouched is the digest of the text that tickets.move released.
+	vouched string
 }
 
 func (t *ticket) size() int {
@@ -134,7 +136,7 @@ func (b *board) Apply(e event.Event) {
 	case *Updated:
 		edit(p.Ticket, func(t *ticket) { t.update(p) })
 	case *Moved:
-		edit(p.Ticket, func(t *ticket) { t.role = p.State })
+		edit(p.Ticket, func(t *ticket) { t.become(p.State) })
 		if p.State == Done {
 			b.remember(b.at(p.Ticket).cause, func(h *history) { h.closed, h.closure = p.Ticket, e.Seq })
 		}

@@ -9,6 +9,7 @@ import (
 
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/event"
+	"orchestrator/internal/fault"
 	"orchestrator/internal/repourl"
 )
 
@@ -33,7 +34,7 @@ func (t *ticket) spec() string { return strings.TrimSpace(t.title+"\n\n"+t.body)
 
 func (b *board) claimable(t *ticket) bool {
 	_, claimed := b.claims[t.number]
-	return t.role == Ready && !claimed && !t.waitsAbroad() && !slices.ContainsFunc(t.blockedBy, func(n Number) bool { return b.at(n).role != Done })
+	return t.role == Ready && !claimed && !t.unvouched() && !t.waitsAbroad() && !slices.ContainsFunc(t.blockedBy, func(n Number) bool { return b.at(n).role != Done })
 }
 
 func (b *board) backlog() (out Backlog) {
@@ -72,6 +73,8 @@ func (s *Service) Spec(ctx context.Context, repo, id string) (string, error) {
 		t, err := b.find(id)
 		if err != nil {
 			return "", err
+		} else if t.unvouched() {
+			return "", fault.Refused("%s cannot be built from. %s", b.id(t.number), heldBack)
 		}
 		return t.spec(), nil
 	})

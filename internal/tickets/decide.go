@@ -160,13 +160,17 @@ func (d desk) move(t *ticket, to Role) decision {
 	summary := fmt.Sprintf("Move %s from %s to %s.", d.id(t.number), from, name)
 	var facts []string
 	var freed []Number
-	switch to {
-	case t.role:
+	again := to == Ready && t.role == Ready && t.unvouched()
+	switch {
+	case again:
+		summary = fmt.Sprintf("Release the present text of %s, whose author is not a collaborator, to be built.", d.id(t.number))
+		facts = d.open(t.blockedBy)
+	case to == t.role:
 		summary = fmt.Sprintf("Change nothing: %s is already in %s.", d.id(t.number), name)
-	case Ready:
+	case to == Ready:
 		summary = fmt.Sprintf("Move %s from %s to %s, which releases it to be built.", d.id(t.number), from, name)
 		facts = d.open(t.blockedBy)
-	case Done:
+	case to == Done:
 		freed = slices.Sorted(maps.Keys(t.holdsBack))
 		facts = d.ids(freed)
 	}
@@ -178,7 +182,7 @@ func (d desk) move(t *ticket, to Role) decision {
 	if len(freed) > 0 {
 		d.releases(&out)
 	}
-	if to != t.role {
+	if to != t.role || again {
 		out.Events = []event.Payload{&Moved{t.number, to}}
 	}
 	return out

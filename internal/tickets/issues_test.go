@@ -110,3 +110,40 @@ func TestABuildEndsWhileGitHubIsDown(t *testing.T) {
 	<-ended
 	rt.Equal(t, []bool{closed, slices.Contains(k.repo.Issues()[0].Labels, "ready")}, []bool{true, false})
 }
+
+func TestAnOutsidersIssueIsBuiltOnlyFromTheReleasedText(t *testing.T) {
+	k := onGitHub(t)
+	k.repo.AddIssue(githubtest.Issue{Title: "a", Body: "fair", Author: "outsider", Association: "CONTRIBUTOR"})
+	k.repo.AddIssue(githubtest.Issue{Title: "template", Author: "outsider", Labels: []string{"ready"}})
+	k.repo.AddIssue(githubtest.Issue{Title: "collaborator", Labels: []string{"ready"}})
+	c := k.start(tickets.States{})
+	built := func(id, spec string) {
+		t.Helper()
+		claim, ok, err := k.service.Claim(t.Context(), widgets, id, "b"+id)
+		held := do(c, "get", rt.In{"id": id}).Ticket.Held != ""
+		rt.Equal(t, []any{claim.Spec, ok, held, err == nil}, []any{spec, spec != "", spec == "", true})
+	}
+	release := func(id string) {
+		t.Helper()
+		rt.Equal(t, do(c, "move", rt.In{"id": id, "state": "ready"}).Ticket.Held, "")
+	}
+	built("2", "")
+	built("3", "collaborator\n")
+	release("1")
+	k.repo.ChangeIssue(1, func(i *githubtest.Issue) { i.Body = "edited" })
+	built("1", "")
+	release("1")
+	c = k.start(tickets.States{})
+	built("1", "a\n\nedited\n")
+	k.repo.ChangeIssue(1, func(i *githubtest.Issue) { i.Title = "edited too" })
+	_, err := k.service.Spec(t.Context(), widgets, "1")
+	rt.Equal(t, err != nil, true)
+
+	release("2")
+	k.repo.ChangeIssue(2, func(i *githubtest.Issue) { i.State = "closed" })
+	do(c, "get", rt.In{"id": "2"})
+	k.repo.ChangeIssue(2, func(i *githubtest.Issue) { i.State = "open" })
+	built("2", "")
+	release("2")
+	built("2", "template\n")
+}

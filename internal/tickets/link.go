@@ -170,7 +170,7 @@ func (l *link) poll(ctx context.Context) error {
 	var waiting []string
 	err := l.view(ctx, func(b *board) {
 		for n := range b.ready {
-			if !b.claimable(b.at(n)) {
+			if t := b.at(n); !b.claimable(t) && !t.unvouched() {
 				waiting = append(waiting, b.id(n))
 			}
 		}

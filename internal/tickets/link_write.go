@@ -79,6 +79,7 @@ func (l *link) perform(ctx context.Context, by aggregate.Intent, in *Intended, d
 			in.Token, filed = earlier.Token, b.filedBy(earlier.Token)
 		}
 		d, undecided = decide(desk{b, l.states})
+		in.Vouch = b.vouch(d)
 	}); err != nil {
 		return Result{}, err
 	}

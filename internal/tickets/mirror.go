@@ -26,6 +26,8 @@ type Mirrored struct {
 	Created time.Time `json:"created,omitzero"`
 	Updated time.Time `json:"updated,omitzero"`
 	Marker  Marker    `json:"marker,omitzero"`
+	// Outside says that the author is neither the daemon nor a collaborator.
+	Outside bool `json:"outside,omitzero"`
 	// Shallow says that the blockers were not read.
 	Shallow   bool     `json:"shallow,omitzero"`
 	BlockedBy []Number `json:"blockedBy,omitempty"`
@@ -50,6 +52,7 @@ type Intended struct {
 	Key    string   `json:"key"`
 	Token  string   `json:"token"`
 	Create *Created `json:"create,omitzero"`
+	Vouch  *Vouch   `json:"vouch,omitzero"`
 }
 
 // Written ends an intent.
@@ -144,6 +147,9 @@ func (b *board) reflect(e event.Event) bool {
 	case *Intended:
 		m.forget(p.Key)
 		m.intents = append(m.intents[max(0, len(m.intents)-keptIntents+1):], p)
+		if p.Vouch != nil {
+			b.at(p.Vouch.Ticket).vouched = p.Vouch.Digest
+		}
 	case *Written:
 		m.forget(p.Key)
 	case *Created: // of an issue that is mirrored already
@@ -180,9 +186,9 @@ func (b *board) see(p *Mirrored, seq int64) {
 	b.unlink(t)
 	was := t.role
 	if p.Gone {
-		t.role = Done
+		t.become(Done)
 	} else if p.State != t.issue.State { // a move on the tracker wins over one that is owed to it
-		t.role = p.State
+		t.become(p.State)
 	}
 	if t.author.ID == "" && !p.Gone {
 		t.author = event.Actor{Kind: event.Human, ID: p.Author}
@@ -210,7 +216,7 @@ func (b *board) news(seen Mirrored) *Mirrored {
 	}
 	late := !seen.Gone && seen.Updated.Before(old.Updated)
 	if late || seen.Gone == old.Gone && seen.Title == old.Title && seen.Body == old.Body && seen.State == old.State &&
-		seen.Updated.Equal(old.Updated) && seen.Marker == old.Marker && slices.Equal(seen.Labels, old.Labels) &&
+		seen.Updated.Equal(old.Updated) && seen.Marker == old.Marker && seen.Outside == old.Outside && slices.Equal(seen.Labels, old.Labels) &&
 		slices.Equal(seen.BlockedBy, old.BlockedBy) && slices.Equal(seen.Foreign, old.Foreign) {
 		return nil
 	}

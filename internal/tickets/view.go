@@ -19,6 +19,8 @@ type Ticket struct {
 	Author    event.Actor `json:"author"`
 	CreatedAt time.Time   `json:"createdAt"`
 	UpdatedAt time.Time   `json:"updatedAt"`
+	// Held says why a ready ticket is not built.
+	Held string `json:"held,omitzero"`
 	// OccurrenceCount is how often the cause has come up, the first time included.
 	OccurrenceCount int       `json:"occurrenceCount,omitzero"`
 	LastOccurredAt  time.Time `json:"lastOccurredAt,omitzero"`
@@ -55,6 +57,9 @@ type Result struct {
 func (d desk) show(t *ticket) Ticket {
 	out := Ticket{ID: d.id(t.number), Title: t.title, State: d.states.Name(t.role), Labels: t.labels, BlockedBy: d.ids(t.blockedBy),
 		Cause: t.cause, Author: t.author, CreatedAt: t.created, UpdatedAt: t.updated, OccurrenceCount: t.occurrences, Body: t.body}
+	if t.role == Ready && t.unvouched() {
+		out.Held = heldBack
+	}
 	if len(t.recent) > 0 {
 		out.LastOccurredAt = t.recent[len(t.recent)-1].At
 	}
