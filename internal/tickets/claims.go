@@ -74,7 +74,7 @@ func (s *Service) Spec(ctx context.Context, repo, id string) (string, error) {
 		if err != nil {
 			return "", err
 		} else if t.unvouched() {
-			return "", fault.Refused("%s cannot be built from. %s", b.id(t.number), heldBack)
+			return "", fault.Refused("the author of %s is not a collaborator, and its present text has not been released; give the new spec in body", b.id(t.number))
 		}
 		return t.spec(), nil
 	})
