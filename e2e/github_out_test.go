@@ -151,3 +151,31 @@ func TestAnAbortCancelsTheRunAcrossACrashAndOtherControlsAreRefused(t *testing.T
 	w.widgets.Finish(id, "cancelled")
 	want(t, "status", w.ok("builds.get", w.mirrorRun(id)).Get("status").Str, "aborted")
 }
+
+func TestARerunThatGitHubDidNotStartLeavesAPersonsRerunToWake(t *testing.T) {
+	w := startHooked(t, "")
+	run := w.widgets.AddRun(hubRedRun("TestParse"))
+	ref := w.mirrorRun(run.ID)
+	failsAgain := func() []string {
+		w.widgets.Finish(run.ID, "failure")
+		w.mirrorRun(run.ID)
+		return w.wokenBy()
+	}
+	w.hub.Fail(githubtest.Failure{Method: "POST", Path: rerunPath, Status: 403})
+	w.fails(422, "was not rerun", "builds.rerun", ref)
+	w.widgets.Rerun(run.ID, githubtest.Someone)
+	want(t, "wakes after a refusal", failsAgain(), hubWakes("phase.failed", run, run))
+
+	w.hub.Fail(githubtest.Failure{Method: "POST", Path: rerunPath, Status: 502})
+	w.fails(422, "did not say", "builds.rerun", ref)
+	w.widgets.Rerun(run.ID, githubtest.Someone)
+	want(t, "wakes after a lost request", failsAgain(), hubWakes("phase.failed", run, run, run))
+
+	w.hub.Fail(githubtest.Failure{Method: "POST", Path: rerunPath, Status: 403})
+	w.fails(422, "was not rerun", "builds.rerun", ref, "Idempotency-Key", "again")
+	w.ok("builds.rerun", ref, "Idempotency-Key", "again")
+	want(t, "wakes after our own rerun", failsAgain(), hubWakes("phase.failed", run, run, run))
+
+	w.ok("builds.report", in{"repo": repo, "slug": ref["slug"], "type": "cache.warmed", "commit": "another"})
+	w.fails(422, "GitHub ran it on", "builds.rerun", ref)
+}

@@ -146,8 +146,11 @@ func (b *Build) Apply(e event.Event) {
 		return
 	}
 	b.seq, b.updated = e.Seq, e.TS
-	if e.Type == typeRerunRequested {
+	switch e.Type {
+	case typeRerunRequested:
 		b.rerunOf = b.mirror.Attempt
+	case typeRerunWithdrawn:
+		b.rerunOf = 0
 	}
 	switch p := e.Payload.(type) {
 	case *Requested:

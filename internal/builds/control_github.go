@@ -37,12 +37,25 @@ func (s *Service) Subject(ctx context.Context, ref *Ref) (Subject, error) {
 	})
 }
 
-// NoteRerun records on the build, once for each key, that a rerun is about to be asked for.
-func (s *Service) NoteRerun(ctx context.Context, ref *Ref, by event.Actor, key string) error {
-	_, err := aggregate.Write(ctx, s.store, ref.id(), aggregate.Intent{Actor: by, Key: key}, func(tx *aggregate.Tx[*Build]) (aggregate.None, error) {
-		return aggregate.None{}, tx.Do(event.Plan{Events: []event.Payload{&event.Open{Type: typeRerunRequested, Value: []byte("{}")}}})
+// NoteRerun records on the build that an attempt's rerun is about to be asked for, unless it says so already.
+func (s *Service) NoteRerun(ctx context.Context, ref *Ref, by event.Actor, attempt int) error {
+	return s.noteIf(ctx, ref, by, &event.Open{Type: typeRerunRequested, Value: []byte("{}")},
+		func(b *Build) bool { return b.mirror.Attempt == attempt && b.rerunOf != attempt })
+}
+
+// WithdrawRerun undoes NoteRerun, so that the next attempt is somebody else's and can wake.
+func (s *Service) WithdrawRerun(ctx context.Context, ref *Ref, by event.Actor, attempt int) error {
+	return s.noteIf(ctx, ref, by, &event.Open{Type: typeRerunWithdrawn, Value: []byte("{}"), Meta: []byte(`{"quiet":true}`)},
+		func(b *Build) bool { return b.rerunOf == attempt })
+}
+
+func (s *Service) noteIf(ctx context.Context, ref *Ref, by event.Actor, note *event.Open, due func(*Build) bool) error {
+	return s.store.Update(ctx, ref.id(), func(tx *aggregate.Tx[*Build]) error {
+		if due(tx.State) {
+			tx.Emit(by, note)
+		}
+		return nil
 	})
-	return err
 }
 
 func (b *Build) noEqual(what string) error {

@@ -83,7 +83,7 @@ func request(a Action, doc string) event.Type {
 
 // reserved reports whether an event of the type would read as an operator's word.
 func reserved(eventType string) bool {
-	return Catalog.Lists(eventType) || eventType == "approval.answered" ||
+	return Catalog.Lists(eventType) || eventType == "approval.answered" || eventType == typeRerunWithdrawn ||
 		strings.HasPrefix(eventType, "build.") && strings.HasSuffix(eventType, "-requested")
 }
 

@@ -12,8 +12,12 @@ type External struct {
 // External is the run that the build mirrors, or nil. The result must not be changed.
 func (b *Build) External() *External { return b.external }
 
-// typeRerunRequested marks the attempt after it as the daemon's own doing.
-const typeRerunRequested = "build.rerun-requested"
+const (
+	// typeRerunRequested marks the attempt after it as the daemon's own doing.
+	typeRerunRequested = "build.rerun-requested"
+	// typeRerunWithdrawn takes that back, since GitHub started no attempt.
+	typeRerunWithdrawn = "build.rerun-withdrawn"
+)
 
 // Stage is how far an attempt of a run has come.
 type Stage int

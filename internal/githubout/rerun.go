@@ -80,10 +80,15 @@ func (s *Service) rerun(ctx context.Context, call *registry.Call, in *RerunInput
 			return none, err
 		}
 	}
-	if err := s.builds.NoteRerun(ctx, &in.Ref, call.Intent.Actor, fmt.Sprint(key, "/", mine.Attempt)); err != nil {
+	if err := s.builds.NoteRerun(ctx, &in.Ref, call.Intent.Actor, mine.Attempt); err != nil {
 		return none, err
 	}
-	failure := r.askRerun(ctx, in.Slug, mine, resumed)
+	unstarted, failure := r.askRerun(ctx, in.Slug, mine, resumed)
+	if unstarted { // before the intent is settled, so that a call that resumes comes by here again
+		if err := s.builds.WithdrawRerun(context.WithoutCancel(ctx), &in.Ref, call.Intent.Actor, mine.Attempt); err != nil {
+			return none, err
+		}
+	}
 	if fault.HasCode(failure, fault.CodeOutcomeUnknown) {
 		return none, failure
 	}
@@ -101,24 +106,25 @@ func (m rerun) tookPlace(run *gh.WorkflowRun) bool {
 }
 
 // askRerun fails with outcome-unknown, or else only if nothing was rerun.
-func (r *remote) askRerun(ctx context.Context, slug string, mine rerun, resumed bool) error {
+// It also says whether GitHub was seen to have started no attempt.
+func (r *remote) askRerun(ctx context.Context, slug string, mine rerun, resumed bool) (unstarted bool, _ error) {
 	_, err := r.API.Actions.RerunFailedJobsByID(ctx, r.Owner, r.Name, mine.Run)
 	if err == nil {
-		return nil
+		return false, nil
 	}
 	// After a crash, a refusal can be due to our own first request.
 	if github.InDoubt(err) || resumed {
 		if run, failed := r.run(ctx, mine.Run); failed == nil && mine.tookPlace(run) {
-			return nil
+			return false, nil
 		} else if failed != nil || github.InDoubt(err) {
-			return unknown("the rerun took place, so look at the build's attempt before you ask again", r.Fault(err))
+			return failed == nil, unknown("the rerun took place, so look at the build's attempt before you ask again", r.Fault(err))
 		}
 	}
 	if github.Status(err) == http.StatusForbidden {
-		return fault.Refused("build %s was not rerun: %s. GitHub refuses while a run is still running, after 30 days, and without write access to Actions. This does not count as a rerun",
+		return true, fault.Refused("build %s was not rerun: %s. GitHub refuses while a run is still running, after 30 days, and without write access to Actions. This does not count as a rerun",
 			slug, fault.From(r.Fault(err)).Message)
 	}
-	return r.Fault(err)
+	return true, r.Fault(err)
 }
 
 // planRerun counts attempts, and not calls, so that asking again after a lost answer costs nothing.
@@ -138,6 +144,8 @@ func (l *ledger) planRerun(slug string, b builds.Subject, run *gh.WorkflowRun, n
 		return event.Plan{}, fault.Refused("build %s has been rerun already, and attempt %d has yet to be recorded here; read its result first", slug, next.Attempt)
 	case slices.Contains([]string{"success", "skipped", "neutral", "action_required"}, run.GetConclusion()):
 		return event.Plan{}, fault.Refused("build %s ended with %s, so it has no failed jobs to rerun", slug, run.GetConclusion())
+	case run.GetHeadSHA() != b.Commit: // the count is kept by commit, and a report can name any
+		return event.Plan{}, fault.Refused("build %s was reported to be of commit %s, but GitHub ran it on %s", slug, b.Commit, run.GetHeadSHA())
 	case len(used) >= maxReruns:
 		return event.Plan{}, fault.Refused("commit %s has been rerun twice, which is the limit; treat the failure as real", b.Commit)
 	}
