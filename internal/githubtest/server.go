@@ -1,4 +1,4 @@
-// Package githubtest is a strict stand-in for GitHub's REST API, written from its
+// Package githubtest is a strict stand-in for GitHub's REST API, checked against its
 // OpenAPI description. What GitHub does not document is a violation, and fails the test.
 //
 //	hub := githubtest.Start(t) // the API is at hub.URL, and takes githubtest.Token
