@@ -2,12 +2,15 @@ package eventlog
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/oklog/ulid/v2"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
@@ -17,7 +20,7 @@ const (
 	// maxBatch and maxBatchBytes stay well within the server's limits.
 	maxBatch      = 500
 	maxBatchBytes = 4 << 20
-	// maxPause bounds the wait after a batch, which is otherwise as long as the batch took.
+	// maxPause bounds the wait after a batch, which is otherwise twice as long as the batch took.
 	maxPause = 10 * time.Millisecond
 )
 
@@ -43,8 +46,10 @@ type rider struct {
 	msg   *nats.Msg
 	woken chan struct{}
 	batch []*rider
-	pos   uint64
-	err   error
+	// batchID is set once its commit has been sent as the first of a batch.
+	batchID string
+	pos     uint64
+	err     error
 }
 
 // publish makes one attempt. If a batch fails, all of it does, and the error may be another commit's.
@@ -79,18 +84,45 @@ func (g *group) board(msg *nats.Msg) *rider {
 	if g.waiting = append(g.waiting, r); g.pause != nil && len(g.waiting) >= g.enough && g.pause.Stop() {
 		g.next()
 	}
+	g.open()
 	return r
 }
 
-func (g *group) send(ctx context.Context, batch []*rider) {
-	msgs := make([]*nats.Msg, len(batch))
-	for i, r := range batch {
-		msgs[i] = r.msg
+// open sends the first commit of the next batch while the rest are still gathering,
+// since most of a batch's cost is in the server's making room for it.
+func (g *group) open() {
+	if g.pause != nil && len(g.waiting) >= 2 && g.waiting[0].batchID == "" {
+		g.waiting[0].open(g.js.Conn())
 	}
-	ack, err := jetstreamext.PublishMsgBatch(ctx, g.js, msgs, jetstreamext.BatchFlowControl{})
+}
+
+func (r *rider) open(nc *nats.Conn) {
+	r.batchID = ulid.Make().String()
+	_ = nc.PublishMsg(r.in(r.batchID, 0)) // if it is lost, the server refuses the batch as incomplete
+}
+
+// in returns the rider's commit as one of a batch.
+func (r *rider) in(batchID string, index int) *nats.Msg {
+	header := maps.Clone(r.msg.Header)
+	header.Set(jetstreamext.BatchIDHeader, batchID)
+	header.Set(jetstreamext.BatchSeqHeader, strconv.Itoa(index+1))
+	return &nats.Msg{Subject: r.msg.Subject, Header: header, Data: r.msg.Data}
+}
+
+func (g *group) send(ctx context.Context, batch []*rider) {
+	first, last := batch[0], len(batch)-1
+	if first.batchID == "" {
+		first.open(g.js.Conn())
+	}
+	for i := 1; i < last; i++ {
+		_ = g.js.Conn().PublishMsg(batch[i].in(first.batchID, i)) // as in open
+	}
+	end := batch[last].in(first.batchID, last)
+	end.Header.Set(jetstreamext.BatchCommitHeader, "1")
+	pos, err := publish(ctx, g.js, end)
 	for i, r := range batch {
 		if r.err = err; err == nil {
-			r.pos = ack.Sequence - uint64(len(batch)-1-i)
+			r.pos = pos - uint64(last-i)
 		}
 		if i > 0 {
 			close(r.woken)
@@ -116,11 +148,12 @@ func (g *group) landed(ctx context.Context, batched int, took time.Duration) {
 		g.next()
 		return
 	}
-	g.pause = time.AfterFunc(min(took, maxPause), func() {
+	g.pause = time.AfterFunc(min(2*took, maxPause), func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.next()
 	})
+	g.open()
 }
 
 // next starts a round with those who are waiting.
@@ -131,7 +164,7 @@ func (g *group) next() {
 		size += len(g.waiting[n].msg.Data)
 	}
 	each := 1
-	if n >= minBatch {
+	if n >= minBatch || n > 0 && g.waiting[0].batchID != "" {
 		each = n
 	}
 	for batch := range slices.Chunk(g.waiting[:n], each) {
