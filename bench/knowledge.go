@@ -54,10 +54,10 @@ func (b *bench) knowledge() error {
 		runs        int
 		write       bool
 	}{
-		{"the first search of 10,000 documents", "w100", 1, false},
-		{"a search for three rare words", "w100 w200 w300", 31, false},
-		{"a search for the eight commonest words", "w0 w1 w2 w3 w4 w5 w6 w7", 31, false},
-		{"a search after a new ticket", "w100 w200 w300", 31, true},
+		{"the first search of 10,000 documents", "w100ing", 1, false},
+		{"a search for three rare words", "w100ing w200ing w300ing", 31, false},
+		{"a search for the eight commonest words", "w0ing w1ing w2ing w3ing w4ing w5ing w6ing w7ing", 31, false},
+		{"a search after a new ticket", "w100ing w200ing w300ing", 31, true},
 	} {
 		took, err := median(c.runs, func() (time.Duration, error) {
 			if c.write {
