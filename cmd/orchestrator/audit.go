@@ -11,7 +11,6 @@ import (
 
 	"orchestrator/internal/audit"
 	"orchestrator/internal/client"
-	"orchestrator/internal/fault"
 	"orchestrator/internal/render"
 	"orchestrator/internal/text"
 )
@@ -34,12 +33,9 @@ func (a *app) auditCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if session != "" { // a purged session is not found, and still has rows
-				if s, err := a.findSession(ctx, session); err == nil {
-					session = s.Value.ID
-				} else if fault.From(err).Kind != fault.NotFound {
-					return err
-				}
+			session, _, err := a.sessionFilter(ctx, session)
+			if err != nil {
+				return err
 			}
 			input := client.Input{}.With("repo", repo).With("session", session).With("tool", tool).With("status", status).With("actor", actor).With("since", since)
 			if lines {

@@ -28,6 +28,22 @@ func (a *app) hint(words ...string) string {
 	return "orchestrator " + strings.Join(words, " ") + dataDirArg(a.dataDir)
 }
 
+// sessionFilter resolves a --session flag. A purged session is not found and still
+// has records, so a name that matches no session stands, and missing says so.
+func (a *app) sessionFilter(ctx context.Context, name string) (id string, missing, _ error) {
+	if name == "" {
+		return "", nil, nil
+	}
+	switch s, err := a.findSession(ctx, name); {
+	case err == nil:
+		return s.Value.ID, nil, nil
+	case fault.From(err).Kind == fault.NotFound:
+		return name, err, nil
+	default:
+		return "", nil, err
+	}
+}
+
 // findSession reads the session with that id, or else the only one whose id starts so.
 func (a *app) findSession(ctx context.Context, name string) (client.Result[session.View], error) {
 	found, err := a.client.Session(ctx, name)

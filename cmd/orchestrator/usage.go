@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"orchestrator/internal/client"
-	"orchestrator/internal/fault"
 	"orchestrator/internal/render"
 	"orchestrator/internal/usage"
 )
@@ -30,13 +29,9 @@ func (a *app) usageCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var missing error // a purged session is not found, and still has usage
-			if session != "" {
-				if s, err := a.findSession(ctx, session); err == nil {
-					session = s.Value.ID
-				} else if missing = err; fault.From(err).Kind != fault.NotFound {
-					return err
-				}
+			session, missing, err := a.sessionFilter(ctx, session)
+			if err != nil {
+				return err
 			}
 			filter := client.Input{}.With("repo", repo).With("session", session).With("since", since)
 			if calls {
@@ -58,7 +53,7 @@ func (a *app) usageCommand() *cobra.Command {
 	}
 	repoFlag(cmd, &repo, "only this `repository`'s")
 	cmd.Flags().StringVar(&session, "session", "", "only this `session`'s")
-	cmd.Flags().StringVar(&since, "since", "", "only from this `time` on: a date, an RFC 3339 time, or an age such as 7d")
+	cmd.Flags().StringVar(&since, "since", "", sinceUsage)
 	cmd.Flags().Uint32Var(&limit, "limit", 10, "the most `rows` in each table, up to 500; --calls has no limit unless you give one")
 	cmd.Flags().BoolVar(&calls, "calls", false, "list each model call, oldest first; with --json, one on each line")
 	return cmd
