@@ -35,6 +35,7 @@ const (
 	CodeExpired          = "expired"
 	CodeStale            = "stale"
 	CodeCancelled        = "cancelled"
+	CodeToolFailed       = "tool-failed"
 	CodeOutcomeUnknown   = "outcome-unknown"
 	CodeVerifierBlocked  = "verifier-blocked"
 	CodeApprovalRequired = "approval-required"

@@ -100,5 +100,5 @@ func resultOf(output []byte, masker *text.Masker) (masked, unmasked jsontext.Val
 
 // ToolFailed is a configured tool's own failure. Without a code, a turn would take it for an approval gone stale.
 func ToolFailed(format string, args ...any) *fault.Error {
-	return fault.Refused(format, args...).WithCode("tool-failed")
+	return fault.Refused(format, args...).WithCode(fault.CodeToolFailed)
 }
