@@ -129,7 +129,7 @@ func (t *Transcript) event(e event.Event) {
 		t.Notes.Block(Plain, "> ", p.Text)
 	case *session.WakeQueued:
 		t.heading(e.TS, "wake")
-		t.Notes.Linef(Cyan, "%s", wakeLine(p))
+		t.Notes.Linef(Cyan, "%s", WakeLine(p))
 	case *session.TurnCompleted, *session.TurnCancelled, *session.TurnFailed:
 		t.nextStep(e)
 	}
@@ -138,7 +138,8 @@ func (t *Transcript) event(e event.Event) {
 	}
 }
 
-func wakeLine(w *session.WakeQueued) string {
+// WakeLine says what woke a session, and why.
+func WakeLine(w *session.WakeQueued) string {
 	line := w.Event.Type + " on the repository"
 	if w.Build != "" {
 		line = w.Event.Type + " on build " + w.Build
@@ -154,42 +155,53 @@ func wakeLine(w *session.WakeQueued) string {
 // state writes the events that change what the session is doing.
 func (t *Transcript) state(e event.Event) {
 	switch p := e.Payload.(type) {
-	case *session.Created:
-		t.note(Dim, "Session %s on %s", t.Session.ID, p.Repo)
-	case *session.WakeSet:
-		t.note(Dim, "Wakes on %s", Globs(p.Globs))
-	case *session.Archived:
-		t.note(Dim, "Archived by %s.", e.Actor.ID)
 	case *session.ApprovalRequested:
 		t.Break()
 		t.Notes.Approval(session.PendingApproval{ID: p.ID, Tool: p.Tool, Input: p.Input, Preview: p.Preview, ExpiresAt: p.ExpiresAt, Rule: p.Rule}, time.Now())
 	case *session.ApprovalAnswered:
 		t.heading(e.TS, e.Actor.ID)
 		t.note(Yellow, "%s", answerLine(p))
-	case *session.TurnSuspended:
-		if p.Cause == session.Budget {
-			t.note(Yellow, "%s", BudgetStop(p, time.Now()))
-		}
-	case *session.TurnResumed:
-		if p.Cause == session.Restart || p.Cause == session.Crash {
-			t.note(Dim, "The turn goes on after a %s.", p.Cause)
-		}
-	case *session.TurnCompleted:
-		t.note(Dim, "Turn completed (%s).", Usage(p.Usage))
-	case *session.TurnCancelled:
-		t.note(Yellow, "Turn cancelled by %s.", e.Actor.ID)
 	case *session.TurnFailed:
 		t.note(Red, "Turn failed (%s): %s", p.Kind, oneLine(p.Error))
 		if !p.RetryAt.IsZero() {
 			t.note(Dim, "It is tried again at %s.", p.RetryAt.Local().Format(time.DateTime))
 		}
-	case *session.Compacted:
-		t.note(Dim, "The history up to event %d gave way to a summary.", p.Through)
-	case *session.Forked:
-		t.note(Dim, "Forked from session %s at event %d.", p.From, p.Seq)
-	case nil:
-		t.note(Dim, "(%s)", oneLine(e.Type))
+	default:
+		if line, style := StateLine(t.Session.ID, e, time.Now()); line != "" {
+			t.note(style, "%s", line)
+		}
 	}
+}
+
+// StateLine words an event of session id that one line can tell, and gives "" for any other.
+func StateLine(id string, e event.Event, now time.Time) (string, Style) {
+	switch p := e.Payload.(type) {
+	case *session.Created:
+		return fmt.Sprintf("Session %s on %s", id, p.Repo), Dim
+	case *session.WakeSet:
+		return "Wakes on " + Globs(p.Globs), Dim
+	case *session.Archived:
+		return fmt.Sprintf("Archived by %s.", e.Actor.ID), Dim
+	case *session.TurnSuspended:
+		if p.Cause == session.Budget {
+			return BudgetStop(p, now), Yellow
+		}
+	case *session.TurnResumed:
+		if p.Cause == session.Restart || p.Cause == session.Crash {
+			return fmt.Sprintf("The turn goes on after a %s.", p.Cause), Dim
+		}
+	case *session.TurnCompleted:
+		return fmt.Sprintf("Turn completed (%s).", Usage(p.Usage)), Dim
+	case *session.TurnCancelled:
+		return fmt.Sprintf("Turn cancelled by %s.", e.Actor.ID), Yellow
+	case *session.Compacted:
+		return fmt.Sprintf("The history up to event %d gave way to a summary.", p.Through), Dim
+	case *session.Forked:
+		return fmt.Sprintf("Forked from session %s at event %d.", p.From, p.Seq), Dim
+	case nil:
+		return "(" + oneLine(e.Type) + ")", Dim
+	}
+	return "", Plain
 }
 
 func answerLine(a *session.ApprovalAnswered) string {
