@@ -37,6 +37,7 @@ var parityCases = [][3]string{
 	{"knowledge.search", `{"query":"gaps","kind":"note"}`, `{"query":"x","kind":"wiki"}`},
 	{"drafts.write", `{"kind":"email","title":"Hi","body":"Text","to":"team"}`, `{"title":" ","body":"x"}`},
 	{"notes.read", `{}`, `{"revision":7}`},
+	{"notes.history", `{}`, `{"cursor":"x"}`},
 
 	{"tickets.create", `{"title":"First","labels":["bug"]}`, `{"titel":"x","labels":1}`},
 	{"tickets.create", `{"title":"Second"}`, `{"title":"x","blockedBy":["T-9"]}`},
@@ -57,6 +58,7 @@ var parityCases = [][3]string{
 
 	{"builds.report", `{"repo":"$R","slug":"f","type":"phase.failed","payload":{"cause":"X"}}`, `{"repo":"$R","slug":"f"}`},
 	{"failures.list", `{}`, `{"cursor":"x"}`},
+	{"failures.daily", `{}`, `{"cause":1}`},
 	{"failures.get", `{"cause":"X"}`, `{"cause":"none"}`},
 
 	{"repository.settings", `{"setting":"auto-merge-default","enabled":true}`, `{"setting":"colour"}`},

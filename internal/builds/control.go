@@ -2,6 +2,8 @@ package builds
 
 import (
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 
 	"orchestrator/internal/event"
@@ -84,6 +86,20 @@ func (b *Build) misfit(action Action) string {
 	return ""
 }
 
+// controls lists the actions that fit, without those that would leave the build as it is.
+func (b *Build) controls() []Action {
+	idle := map[Action]bool{Resume: b.Status() == Blocked, AutoMergeOn: b.autoMerge, AutoMergeOff: !b.autoMerge}
+	return slices.DeleteFunc([]Action{Pause, CancelPause, Resume, AutoMergeOn, AutoMergeOff, Abort, Discard},
+		func(a Action) bool { return idle[a] || b.misfit(a) != "" })
+}
+
+// resolutions lists the answers that the open escalations can take.
+func (b *Build) resolutions() []Resolution {
+	return slices.DeleteFunc([]Resolution{Guidance, Retry, Dismiss, RoundCeiling, ReviseSpec}, func(r Resolution) bool {
+		return b.refusal(&Answered{Resolution: r, Ceiling: math.MaxInt}) != nil
+	})
+}
+
 // plan shows the build under a summary. It goes stale with the facts, or if the slug
 // has come to mean another attempt or commit, and not as the build makes progress.
 func (b *Build) plan(summary string, facts ...string) event.Plan {
@@ -112,26 +128,36 @@ func (b *Build) escalationIDs() (ids []string) {
 	return ids
 }
 
-// answer plans an answer to all the open escalations.
-func (b *Build) answer(a Answered) (event.Plan, error) {
+// refusal says why the answer does not fit the open escalations, if it does not.
+func (b *Build) refusal(a *Answered) error {
 	if b.external != nil {
-		return event.Plan{}, b.noEqual("the answer " + string(a.Resolution))
+		return b.noEqual("the answer " + string(a.Resolution))
 	}
 	if len(b.escalations) == 0 {
-		return event.Plan{}, fault.Refused("build %s is %s, and has no open escalation to answer", b.slug, b.Status())
+		return fault.Refused("build %s is %s, and has no open escalation to answer", b.slug, b.Status())
 	}
-	var facts []string
 	for _, e := range b.escalations {
 		if a.Resolution == Dismiss && e.Kind == KindCheck {
-			return event.Plan{}, fault.Refused("escalation %s of build %s is a failed check, which cannot be dismissed; answer with guidance or retry", e.ID, b.slug)
+			return fault.Refused("escalation %s of build %s is a failed check, which cannot be dismissed; answer with guidance or retry", e.ID, b.slug)
 		}
 		if a.Resolution == RoundCeiling && b.ticket != "" {
 			if e.Rounds == 0 {
-				return event.Plan{}, fault.Refused("escalation %s of build %s did not come from running out of rounds; answer with guidance or retry", e.ID, b.slug)
+				return fault.Refused("escalation %s of build %s did not come from running out of rounds; answer with guidance or retry", e.ID, b.slug)
 			} else if a.Ceiling <= e.Rounds {
-				return event.Plan{}, fault.Refused("build %s has had %d rounds, so a ceiling of %d allows no more", b.slug, e.Rounds, a.Ceiling)
+				return fault.Refused("build %s has had %d rounds, so a ceiling of %d allows no more", b.slug, e.Rounds, a.Ceiling)
 			}
 		}
+	}
+	return nil
+}
+
+// answer plans an answer to all the open escalations.
+func (b *Build) answer(a Answered) (event.Plan, error) {
+	if err := b.refusal(&a); err != nil {
+		return event.Plan{}, err
+	}
+	var facts []string
+	for _, e := range b.escalations {
 		facts = append(facts, e.ID, e.Question)
 	}
 	if b.ticket != "" {

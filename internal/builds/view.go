@@ -67,6 +67,9 @@ type Detail struct {
 	// Artifacts has the latest revision of each kind.
 	Artifacts   []Artifact   `json:"artifacts"`
 	Escalations []Escalation `json:"escalations"`
+	// Controls and Resolutions are those of builds.control and builds.answer that would change the build now.
+	Controls    []Action     `json:"controls,omitempty"`
+	Resolutions []Resolution `json:"resolutions,omitempty"`
 	// Seq is the latest event, and so a cursor for builds.events.
 	Seq       int64     `json:"seq"`
 	CreatedAt time.Time `json:"createdAt"`
@@ -85,7 +88,7 @@ func (b *Build) detail(now time.Time) Detail {
 		Commit: b.commit, Branch: b.branch, URL: b.url, Pending: b.pending, AutoMerge: b.autoMerge,
 		Runner:      Runner{b.heard, max(0, int64(now.Sub(b.heard)/time.Second))},
 		LastFailure: b.failure, PR: b.pr, Artifacts: b.latestArtifacts(), Escalations: b.escalations,
-		Seq: b.seq, CreatedAt: b.created, UpdatedAt: b.updated,
+		Controls: b.controls(), Resolutions: b.resolutions(), Seq: b.seq, CreatedAt: b.created, UpdatedAt: b.updated,
 	}
 }
 

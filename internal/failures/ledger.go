@@ -21,7 +21,7 @@ const (
 	keptKeys, keptPerCommit = 2048, 128
 )
 
-var checkpoints = aggregate.Checkpoints{Version: 1, After: func(e event.Event) bool { return e.Seq%4096 == 0 }}
+var checkpoints = aggregate.Checkpoints{Version: 2, After: func(e event.Event) bool { return e.Seq%4096 == 0 }}
 
 // ledger is the fold of one repository's failures. Its JSON is part of a checkpoint.
 type ledger struct {
@@ -48,6 +48,7 @@ type cause struct {
 	Latest         int64 // the seq of the latest failure
 	First          time.Time
 	Recent         []tickets.Sighting // replaced, and never changed
+	Days           []Day              // the latest that had a failure, oldest first
 	Default, Flaky bool
 	Children       map[string]*child // by parent
 	Session        string            // the child that was woken last
@@ -153,6 +154,7 @@ func (l *ledger) record(p *Recorded, seq int64) {
 	}
 	l.Position, c.Latest, c.Count, c.Default = p.Position, seq, c.Count+1, c.Default || p.Default
 	c.Recent = slices.Concat(c.Recent[max(0, len(c.Recent)-keptOccurrences+1):], []tickets.Sighting{p.Seen})
+	c.Days = counted(c.Days, p.Seen.At)
 	l.Builds.put(p.Seen.Build, lastFailure{p.Cause, p.Seq, p.Setup})
 	if p.Seen.Commit != "" {
 		key := trial(p.Seen.Commit, p.Command)

@@ -2,7 +2,7 @@ package failures
 
 import (
 	"context"
-	"slices"
+	"math"
 	"strconv"
 	"time"
 
@@ -38,7 +38,7 @@ type Failure struct {
 	latest int64
 }
 
-// Ops returns failures.list and failures.get.
+// Ops returns the failures.* operations.
 func (s *Service) Ops() []*registry.Op {
 	return []*registry.Op{
 		registry.Define(registry.Spec{
@@ -50,6 +50,10 @@ func (s *Service) Ops() []*registry.Op {
 			Returns: "`{cause, source, count, flaky, defaultBranch, firstAt, lastAt, ticket, ticketClosed, session, waiting, waitingUntil, tests, occurrences}`",
 			Level:   access.Viewer, Hints: registry.Read, Tool: true,
 		}, s.get),
+		registry.Define(registry.Spec{
+			Name: "failures.daily", Description: "Counts build failures on each of the last 30 UTC days.",
+			Returns: "`{days}`, oldest first; each is `{day, count}`", Level: access.Viewer, Hints: registry.Read,
+		}, s.daily),
 	}
 }
 
@@ -92,9 +96,17 @@ func (s *Service) addTicket(ctx context.Context, repo string, f *Failure) error 
 
 // Since returns the causes that have failed from a time on, latest first.
 func (s *Service) Since(ctx context.Context, repo string, since time.Time) ([]Failure, error) {
+	return s.find(ctx, repo, since, math.MaxInt64, math.MaxInt)
+}
+
+// find is Since for up to limit causes whose latest failure came before a seq.
+func (s *Service) find(ctx context.Context, repo string, since time.Time, before int64, limit int) ([]Failure, error) {
 	found, err := aggregate.View(ctx, s.store, repourl.Key(repo), func(l *ledger) (found []Failure, _ error) {
 		for _, key := range l.newestFirst() {
-			if f := s.show(l, key); !f.LastAt.Before(since) {
+			if len(found) == limit {
+				break
+			}
+			if f := s.show(l, key); f.latest < before && !f.LastAt.Before(since) {
 				found = append(found, f)
 			}
 		}
@@ -111,16 +123,15 @@ func (s *Service) list(ctx context.Context, call *registry.Call, in *ListInput) 
 	if in.Hours > 0 {
 		since = time.Now().Add(-time.Duration(in.Hours) * time.Hour)
 	}
-	found, err := s.Since(ctx, in.Repo.Repo, since)
-	if err != nil {
-		return out, err
-	}
+	before, err := int64(math.MaxInt64), error(nil)
 	if in.Cursor != "" {
-		before, err := strconv.ParseInt(in.Cursor, 10, 64)
-		if err != nil {
+		if before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil {
 			return out, fault.Invalid("cursor: %.40q is not from a page of failures; leave it out to start again", in.Cursor)
 		}
-		found = slices.DeleteFunc(found, func(f Failure) bool { return f.latest >= before })
+	}
+	found, err := s.find(ctx, in.Repo.Repo, since, before, in.Limit+1)
+	if err != nil {
+		return out, err
 	}
 	for i := range found {
 		found[i].Tests, found[i].Occurrences = nil, nil

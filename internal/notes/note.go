@@ -70,9 +70,12 @@ func (n *Note) replace(document string, base *int64) (event.Plan, error) {
 	return plan, nil
 }
 
+// oldest is the first revision that can still be read.
+func (n *Note) oldest() int64 { return max(1, n.Revision-keptRevisions+1) }
+
 // keeps fails unless the revision is among those that can be read.
 func (n *Note) keeps(revision int64) error {
-	oldest := max(1, n.Revision-keptRevisions+1)
+	oldest := n.oldest()
 	switch {
 	case n.Revision == 0:
 		return fault.Missing("there is no revision %d: the notes have never been written", revision)

@@ -2,7 +2,6 @@ package notes
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"orchestrator/internal/access"
@@ -27,7 +26,7 @@ func New(set *aggregate.Set) *Service {
 	})}
 }
 
-// Ops returns notes.read and notes.write.
+// Ops returns the notes.* operations.
 func (s *Service) Ops() []*registry.Op {
 	return []*registry.Op{
 		registry.Define(registry.Spec{
@@ -40,6 +39,11 @@ func (s *Service) Ops() []*registry.Op {
 			Returns: "`{revision}`",
 			Level:   access.Operator, Hints: registry.Hints{Destructive: true}, Tool: true,
 		}, s.write),
+		registry.Define(registry.Spec{
+			Name: "notes.history", Description: "Lists the revisions of the notes that can be read, newest first.",
+			Returns: "`{revisions, cursor}`; each has `revision`, `author`, `writtenAt` and `bytes`",
+			Level:   access.Viewer, Hints: registry.Read,
+		}, s.history),
 	}
 }
 
@@ -81,18 +85,11 @@ func (s *Service) read(ctx context.Context, _ *registry.Call, in *ReadInput) (Re
 }
 
 func (s *Service) earlier(ctx context.Context, repo string, revision int64) (Note, error) {
-	lines, err := s.store.Events(ctx, repourl.Key(repo), revision-1, 1, 0)
+	found, err := s.span(ctx, repo, revision, revision)
 	if err != nil {
 		return Note{}, err
 	}
-	if len(lines) == 0 {
-		return Note{}, fmt.Errorf("revision %d of the notes of %s is not in the log", revision, repo)
-	}
-	e, err := Catalog.Decode(lines[0])
-	if err != nil {
-		return Note{}, err
-	}
-	return noteOf(e), nil
+	return found[0], nil
 }
 
 // WriteInput is the input of notes.write.
