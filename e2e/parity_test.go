@@ -32,6 +32,7 @@ var parityCases = [][3]string{
 	{"tokens.list", `{}`, `{"limit":0}`},
 	{"tokens.rotate", `{"name":"$F"}`, `{"name":"nobody"}`},
 	{"tokens.revoke", `{"name":"$F"}`, `{"name":"nobody"}`},
+	{"console.link", `{"page":"/builds"}`, `{"page":"//example.com"}`},
 
 	{"notes.write", `{"document":"Mind the <gap> & ü."}`, `{"document":"x","baseRevision":7}`},
 	{"knowledge.search", `{"query":"gaps","kind":"note"}`, `{"query":"x","kind":"wiki"}`},
@@ -166,7 +167,7 @@ var (
 	// incidental is what may differ between two faces: names, times, ids and attribution.
 	incidental = regexp.MustCompile(strings.Join([]string{
 		`face-[a-z]{4}`, `\d{4}-\d\d-\d\dT[\d:.]+Z`, `"(durationMs|order)":\d+`,
-		`\b(?i:[0-9A-HJKMNP-TV-Z]{26})\b`, `"(token|commandId)":"[^"]+"`, `"(approvals|pendingApprovals)":\[\{"expiresAt":"[^"]+","id":"[^"]+"`,
+		`\b(?i:[0-9A-HJKMNP-TV-Z]{26})\b`, `"(token|commandId)":"[^"]+"`, `orch_\w+`, `"(approvals|pendingApprovals)":\[\{"expiresAt":"[^"]+","id":"[^"]+"`,
 		`\{"id":"[^"]+","kind":"(human|agent)"(,"via":"[^"]+")?\}`,
 	}, "|"))
 )

@@ -52,7 +52,7 @@ func locate(dirFlag string, getenv func(string) string) (at client.Endpoint, _ e
 		}
 		switch {
 		case at.URL == file.URL:
-			at.Token = cmp.Or(at.Token, file.Token)
+			at.Token, at.Pin = cmp.Or(at.Token, file.Token), file.CertificateSHA256
 		case at.Token == "":
 			return at, fault.Unauthenticated("%s is set and %s is not; set it to a token from `orchestrator tokens create`", envURL, envToken)
 		case dirFlag != "" && err == nil:
@@ -72,7 +72,7 @@ func locate(dirFlag string, getenv func(string) string) (at client.Endpoint, _ e
 	case err != nil:
 		return at, client.Unreachable("cannot find the daemon: %v; set %s and %s, or %s", err, envURL, envToken, at.IfDown)
 	}
-	at.URL, at.Token = file.URL, cmp.Or(at.Token, file.Token)
+	at.URL, at.Token, at.Pin = file.URL, cmp.Or(at.Token, file.Token), file.CertificateSHA256
 	return at, nil
 }
 

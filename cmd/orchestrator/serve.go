@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 
 func (a *app) serveCommand() *cobra.Command {
 	var configFile, level, format string
+	var server config.Server
 	o := daemon.Options{Getenv: os.Getenv, Environ: os.Environ()}
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -34,6 +36,11 @@ turns carry on at the next start either way.`,
 			if o.Config, err = loadConfig(configFile); err != nil {
 				return err
 			}
+			s := &o.Config.Server
+			s.TLSCert, s.TLSKey = cmp.Or(server.TLSCert, s.TLSCert), cmp.Or(server.TLSKey, s.TLSKey)
+			if cmd.Flags().Changed("behind-proxy") {
+				s.BehindProxy = server.BehindProxy
+			}
 			if o.DataDir, err = dataDir(a.dataDir, os.Getenv); err != nil {
 				return err
 			}
@@ -48,6 +55,9 @@ turns carry on at the next start either way.`,
 	f.StringVar(&o.HTTP, "http", "127.0.0.1:7420", "the `address` of the HTTP face; port 0 picks a free one")
 	f.StringVar(&o.NATS, "nats", "127.0.0.1:4222", "the `address` of the embedded NATS server; port 0 picks a free one")
 	f.StringVar(&o.NATSURL, "nats-url", "", "keep the log on the existing JetStream server at this `URL`")
+	f.StringVar(&server.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate chain in this `file`")
+	f.StringVar(&server.TLSKey, "tls-key", "", "the `file` with the certificate's private key")
+	f.BoolVar(&server.BehindProxy, "behind-proxy", false, "listen beyond loopback without TLS, since a proxy or a private network encrypts the traffic")
 	f.IntVar(&o.Replicas, "replicas", 1, "how many copies of the log a cluster keeps")
 	choiceFlag(cmd, &level, "log-level", "info", "the least level to log", "debug", "info", "warn", "error")
 	choiceFlag(cmd, &format, "log-format", "text", "the form of the log on stderr", "text", "json")

@@ -58,6 +58,8 @@ type Principal struct {
 	Name  string
 	Level Level
 	Repos []string // normalised; empty means every repository
+	// Credential is the hash of the secret that the caller showed. A session or a browser has none.
+	Credential string `json:"-"`
 }
 
 // Sees reports whether the repository is within p's reach.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -31,6 +32,8 @@ type Options struct {
 	Dir string
 	// Listen is host:port. Port 0 picks a free one.
 	Listen string
+	// TLS, if set, is required of every client that comes over the network.
+	TLS *tls.Config
 }
 
 // Embed starts a server that syncs every write. Clients wait at its door until Admit.
@@ -46,7 +49,7 @@ func Embed(ctx context.Context, opts Options) (*Broker, error) {
 	b.server, err = server.NewServer(&server.Options{
 		ServerName: "orchestrator", Host: addr.host, Port: addr.port, NoSigs: true, MaxPayload: MaxPayload,
 		JetStream: true, StoreDir: opts.Dir, SyncAlways: true, JetStreamMaxStore: noLimit, JetStreamMaxMemory: noLimit,
-		CustomClientAuthentication: b.door,
+		CustomClientAuthentication: b.door, TLSConfig: opts.TLS,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
@@ -64,7 +67,9 @@ func Embed(ctx context.Context, opts Options) (*Broker, error) {
 	if bound.IP.IsUnspecified() {
 		bound.IP = net.IPv4(127, 0, 0, 1)
 	}
-	b.url = "nats://" + bound.String()
+	if b.url = "nats://" + bound.String(); opts.TLS != nil {
+		b.url = "tls://" + bound.String()
+	}
 	// The global account lets a plain nats-server open the same directory.
 	if b.conn, err = b.Connect("log", b.server.GlobalAccount()); err != nil {
 		b.Close()

@@ -4,6 +4,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +36,8 @@ const (
 // Endpoint is a daemon and the token for it.
 type Endpoint struct {
 	URL, Token string
+	// Pin, if set, is the only certificate to accept.
+	Pin string
 	// IfDown and IfRefused say what to do when nothing answers, or the token is not accepted.
 	IfDown, IfRefused string
 }
@@ -42,6 +46,7 @@ type Endpoint struct {
 type Client struct {
 	locate func() (Endpoint, error)
 	http   *http.Client
+	pinned sync.Map // pin -> *http.Client
 }
 
 // New returns a client that calls locate for each request, since a daemon may restart on another port.
@@ -148,7 +153,7 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	}
 	req.Header = header
 	req.Header.Set("Authorization", "Bearer "+at.Token)
-	res, err := c.http.Do(req)
+	res, err := c.httpFor(at.Pin).Do(req)
 	if err != nil {
 		return at, nil, at.unreachable(err)
 	}
@@ -172,6 +177,9 @@ func Unreachable(format string, args ...any) *fault.Error {
 }
 
 func (e Endpoint) unreachable(cause error) error {
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
+		return Unreachable("the certificate at %s is not trusted (%v); use a name that it has, and for a private authority set SSL_CERT_FILE", e.URL, bad.Err)
+	}
 	for errors.Unwrap(cause) != nil {
 		cause = errors.Unwrap(cause) // the outer ones repeat the address
 	}

@@ -42,6 +42,7 @@ type Config struct {
 	Model        Model                 `toml:"model" doc:"The model that runs turns, on any OpenAI-compatible server."`
 	Models       map[string]NamedModel `toml:"models" doc:"More models, each under a name of your choice. One with no base_url shares the address, key and API of [model]; one with a base_url gets a key only if it has api_key_env."`
 	Orchestrator Orchestrator          `toml:"orchestrator" doc:"What wakes the agent, what it must ask before doing, and how much it may spend."`
+	Server       Server                `toml:"server" doc:"What protects connections from other hosts. Without it, the daemon listens only on loopback."`
 	Sandbox      Sandbox               `toml:"sandbox" doc:"How the agent's commands and build steps are isolated."`
 	Tickets      Tickets               `toml:"tickets" doc:"What the four ticket states are called."`
 	Routes       Routes                `toml:"routes" doc:"Which models do each task."`
@@ -155,6 +156,7 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	if f.decode(data, cfg) {
 		f.checkModels(cfg)
 		f.checkOrchestrator(&cfg.Orchestrator)
+	f.checkServer(&cfg.Server)
 		f.checkSandbox(&cfg.Sandbox)
 		f.checkTickets(&cfg.Tickets)
 		f.checkRetention(&cfg.Retention)

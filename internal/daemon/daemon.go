@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -34,6 +33,7 @@ type Options struct {
 
 	// describing assembles every operation, whether or not its backend is here, and touches nothing.
 	describing bool
+	doors      doors
 }
 
 // Daemon is a running daemon.
@@ -91,11 +91,10 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.onStop(dir.unlock)
-	listener, err := net.Listen("tcp", o.HTTP)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve HTTP: %w; choose another address with --http", err)
+	if o.doors, err = listen(o); err != nil {
+		return nil, err
 	}
-	d.onStop(func() { listener.Close() })
+	d.onStop(func() { o.doors.http.Close() })
 
 	nats, log, err := d.openStore(ctx, o)
 	if err != nil {
@@ -109,7 +108,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err := app.load(ctx); err != nil {
 		return nil, err
 	}
-	d.Client = ClientFile{URL: "http://" + dialable(listener.Addr()), NATSURL: nats.URL()}
+	d.Client = ClientFile{URL: o.doors.url, NATSURL: nats.URL(), CertificateSHA256: o.doors.pin}
 	if d.Client.Token, err = dir.adminToken(ctx, app.tokens); err != nil {
 		return nil, err
 	}
@@ -118,7 +117,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err := d.startWork(ctx, app, o); err != nil {
 		return nil, err
 	}
-	if err := d.serve(ctx, app, nats, listener, o); err != nil {
+	if err := d.serve(ctx, app, nats, o); err != nil {
 		return nil, err
 	}
 	if err := dir.writeClient(d.Client); err != nil {
@@ -138,7 +137,7 @@ func (d *Daemon) openStore(ctx context.Context, o Options) (nats *broker.Broker,
 	case o.Replicas > 1:
 		err = errors.New("--replicas needs a NATS cluster; give its address with --nats-url")
 	default:
-		nats, err = broker.Embed(ctx, broker.Options{Dir: filepath.Join(o.DataDir, "store"), Listen: o.NATS})
+		nats, err = broker.Embed(ctx, broker.Options{Dir: filepath.Join(o.DataDir, "store"), Listen: o.NATS, TLS: o.doors.natsTLS})
 	}
 	if err != nil {
 		return nil, nil, err
@@ -175,7 +174,7 @@ func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
 	return nil
 }
 
-func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, listener net.Listener, o Options) error {
+func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Options) error {
 	overNATS, err := natsface.Start(ctx, natsface.Config{Broker: nats, Registry: app.registry, Tokens: app.tokens, Feed: app.feed})
 	if err != nil {
 		return err
@@ -189,7 +188,7 @@ func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, liste
 	server := &http.Server{Handler: overHTTP, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
 	d.background(func(context.Context) {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(o.doors.http); !errors.Is(err, http.ErrServerClosed) {
 			d.failed <- fmt.Errorf("serve HTTP: %w", err)
 		}
 	})
@@ -206,13 +205,4 @@ func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, liste
 		}
 	})
 	return nil
-}
-
-// dialable turns "every address" into one that a client on this host can use.
-func dialable(addr net.Addr) string {
-	tcp := *addr.(*net.TCPAddr)
-	if tcp.IP.IsUnspecified() {
-		tcp.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return tcp.String()
 }

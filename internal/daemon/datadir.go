@@ -28,6 +28,8 @@ type ClientFile struct {
 	URL     string `json:"url"`
 	NATSURL string `json:"natsUrl"`
 	Token   string `json:"token"`
+	// CertificateSHA256 identifies the daemon under TLS, since its certificate need not name the address in URL.
+	CertificateSHA256 string `json:"certificateSha256,omitzero"`
 }
 
 // ReadClientFile reads client.json from a data directory.

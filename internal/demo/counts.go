@@ -25,7 +25,8 @@ func (c Counts) String() string {
 // tally works out from the agent's calls what the counts should be, whatever a model chose to do.
 type tally struct {
 	tickets map[string]bool
-	aborts  map[string]bool // by call: whether it succeeded
+	aborts  map[string]bool   // by call: whether it succeeded
+	held    map[string]string // approval -> call
 }
 
 func (t *tally) note(item client.Item) {
@@ -35,6 +36,12 @@ func (t *tally) note(item client.Item) {
 			if c.Tool == "builds.control" && gjson.Get(c.Arguments, "action").Str == string(builds.Abort) {
 				t.aborts[c.Key] = false
 			}
+		}
+	case *session.ApprovalRequested:
+		t.held[p.ID] = p.Call
+	case *session.ApprovalAnswered:
+		if p.Input != nil && gjson.GetBytes(p.Input, "action").Str != string(builds.Abort) { // edited in the console
+			delete(t.aborts, t.held[p.ID])
 		}
 	case *session.ToolCompleted:
 		if _, isAbort := t.aborts[p.Call]; isAbort {

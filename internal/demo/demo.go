@@ -60,7 +60,7 @@ type story struct {
 
 // Play returns the final counts, and an error unless they are right. It leaves no process or file behind.
 func Play(ctx context.Context, o Options) (counts Counts, err error) {
-	s := &story{Options: o, tally: tally{tickets: map[string]bool{}, aborts: map[string]bool{}}}
+	s := &story{Options: o, tally: tally{tickets: map[string]bool{}, aborts: map[string]bool{}, held: map[string]string{}}}
 	if s.stage, err = newStage(o.Program); err != nil {
 		return counts, err
 	}
@@ -217,7 +217,7 @@ func (s *story) crash(ctx context.Context) (err error) {
 		return errors.New("the restarted daemon does not have the session as it was")
 	}
 	s.say("A new daemon is up (pid %d). It has read back all %d events of the session,\nwhich is still %s.", s.daemon.Pid(), after.Value.Seq, string(after.Value.Status))
-	return nil
+	return s.showConsole(ctx)
 }
 
 func (s *story) decide(ctx context.Context) error {
@@ -226,9 +226,17 @@ func (s *story) decide(ctx context.Context) error {
 		s.heading(ctx, "A person decides")
 		held.Repo = "" // a temporary path
 		s.Out.Approval(held, time.Now())
-		verb, err := s.ask(ctx)
+		verb, err := s.askHereOrThere(ctx, held.ID)
 		if err != nil {
 			return err
+		}
+		if verb == "" {
+			s.say("It was settled in the console.")
+			if err := s.settle(ctx, true); err != nil {
+				return err
+			}
+			s.approved = s.tally.expected().AbortRequests > 0
+			continue
 		}
 		s.approved = verb == "approve"
 		answer, err := s.run(verb, held.ID)

@@ -78,6 +78,27 @@ func (f *Face) Handle(pattern string, h Handler) {
 // HandlePublic mounts a handler that needs no token, or checks its own.
 func (f *Face) HandlePublic(pattern string, h http.Handler) { f.mux.Handle(pattern, h) }
 
+// Serve gives a public handler the bounds of the others: the limit on calls, a context that ends
+// at Drain, and a writer that gives up on a client that stops reading. Its error goes to fail.
+func (f *Face) Serve(w http.ResponseWriter, r *http.Request, h func(http.ResponseWriter, *http.Request) error, fail func(http.ResponseWriter, *http.Request, error)) {
+	w = pacedWriter{w, f}
+	if err := f.gate.Enter(0); err != nil {
+		fail(w, r, err)
+		return
+	}
+	defer f.gate.Leave(0)
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(f.serving, cancel)()
+	r = r.WithContext(ctx)
+	if err := h(w, r); err != nil {
+		if f.serving.Err() != nil && fault.From(err).Kind == fault.Internal {
+			err = gate.Stopping()
+		}
+		fail(w, r, err)
+	}
+}
+
 // Drain ends the streams and refuses new calls. Calls in progress go on; http.Server.Shutdown waits for them.
 func (f *Face) Drain() {
 	f.gate.Close()

@@ -23,18 +23,18 @@ func (s *Service) EnsureAdmin(ctx context.Context, osUser, secret string) (strin
 		s.admin = p.Name
 		return secret, nil
 	}
-	secret = newSecret()
+	secret = NewSecret()
 	// A token that someone made under the same name must not become an admin's.
 	for attempt := 0; ; attempt++ {
 		name := adminName(osUser, attempt)
 		err := s.store.Update(ctx, idOf(name), func(tx *aggregate.Tx[*holder]) error {
 			switch h := tx.State; {
 			case h.Daemon:
-				tx.Emit(event.Daemon, &secretAdded{Hash: hashOf(secret)})
+				tx.Emit(event.Daemon, &secretAdded{Hash: Hash(secret)})
 			case h.exists() || reserved(name):
 				return errTaken
 			default:
-				tx.Emit(event.Daemon, &created{Name: name, Level: access.Admin, Daemon: true, Hash: hashOf(secret)})
+				tx.Emit(event.Daemon, &created{Name: name, Level: access.Admin, Daemon: true, Hash: Hash(secret)})
 			}
 			name = tx.State.Name
 			return nil

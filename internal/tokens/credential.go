@@ -17,8 +17,8 @@ type Credential struct {
 	end    context.CancelFunc
 }
 
-func newCredential(r *Record) *Credential {
-	c := &Credential{Principal: access.Principal{Name: r.Name, Level: r.Level, Repos: r.Repos}, record: r}
+func newCredential(r *Record, hash string) *Credential {
+	c := &Credential{Principal: access.Principal{Name: r.Name, Level: r.Level, Repos: r.Repos, Credential: hash}, record: r}
 	if r.ExpiresAt.IsZero() {
 		c.life, c.end = context.WithCancel(context.Background())
 	} else {

@@ -108,17 +108,17 @@ type Listing struct {
 }
 
 func (s *Service) create(ctx context.Context, c *registry.Call, in *createInput) (Issued, error) {
-	secret := newSecret()
+	secret := NewSecret()
 	r, err := s.write(ctx, c, in.Name, func(h *holder, now time.Time) (event.Plan, error) {
-		return h.create(c.Caller, in, hashOf(secret), now)
+		return h.create(c.Caller, in, Hash(secret), now)
 	})
 	return s.issued(r, secret), err
 }
 
 func (s *Service) rotate(ctx context.Context, c *registry.Call, in *rotateInput) (Issued, error) {
-	secret := newSecret()
+	secret := NewSecret()
 	r, err := s.write(ctx, c, in.Name, func(h *holder, now time.Time) (event.Plan, error) {
-		return h.rotate(c.Caller, in, hashOf(secret), now)
+		return h.rotate(c.Caller, in, Hash(secret), now)
 	})
 	s.announce(secret)
 	return s.issued(r, secret), err
@@ -146,7 +146,7 @@ func (s *Service) write(ctx context.Context, c *registry.Call, name string, deci
 
 // issued shows the secret only if it is the one that was stored.
 func (s *Service) issued(r Record, secret string) Issued {
-	if _, ok := s.credentials.Load(hashOf(secret)); ok {
+	if _, ok := s.credentials.Load(Hash(secret)); ok {
 		return Issued{Record: r, Token: secret}
 	}
 	return Issued{Record: r, Note: "the secret is shown only once and is not stored; if it was lost, call tokens.rotate for a new one"}

@@ -69,7 +69,7 @@ func (s *Service) publish(h holder) {
 	}
 	for _, hash := range h.Hashes {
 		if _, ok := s.credentials.Load(hash); !ok {
-			s.credentials.Store(hash, newCredential(&h.Record))
+			s.credentials.Store(hash, newCredential(&h.Record, hash))
 		}
 	}
 }
@@ -80,7 +80,12 @@ func (s *Service) Verify(secret string) (*Credential, error) {
 	if secret == "" {
 		return nil, fault.Unauthenticated("a token is needed; the admin's is in client.json in the daemon's data directory")
 	}
-	found, ok := s.credentials.Load(hashOf(secret))
+	return s.ByHash(Hash(secret))
+}
+
+// ByHash returns the credential that a Principal names, while it is valid.
+func (s *Service) ByHash(hash string) (*Credential, error) {
+	found, ok := s.credentials.Load(hash)
 	if !ok {
 		return nil, fault.Unauthenticated("the token is not known; it may have been rotated or revoked")
 	}
@@ -119,10 +124,11 @@ func (s *Service) Principal(name string) access.Principal {
 // idOf makes names that differ only in case one aggregate, so that nobody can pass for another in a log.
 func idOf(name string) string { return strings.ToLower(name) }
 
-func newSecret() string { return secretPrefix + (rand.Text() + rand.Text())[:secretLength] }
+// NewSecret returns a secret of the shape that the masker knows.
+func NewSecret() string { return secretPrefix + (rand.Text() + rand.Text())[:secretLength] }
 
-// hashOf needs no salt or stretching, since a secret has over 200 random bits.
-func hashOf(secret string) string {
+// Hash is what is stored of a secret. It needs no salt or stretching, since a secret has over 200 random bits.
+func Hash(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }

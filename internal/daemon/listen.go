@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"orchestrator/internal/client"
+	"orchestrator/internal/login"
+)
+
+// doors are where the daemon listens.
+type doors struct {
+	http net.Listener
+	// natsTLS is nil if the embedded server needs none.
+	natsTLS *tls.Config
+	// url and pin are for clients on this host, and site for browsers.
+	url, pin string
+	site     login.Site
+}
+
+// listen opens the HTTP port, unless tokens would cross a network in the clear on either face.
+func listen(o Options) (d doors, err error) {
+	var secure *tls.Config
+	if s := o.Config.Server; s.TLSCert != "" || s.TLSKey != "" {
+		if s.TLSCert == "" || s.TLSKey == "" {
+			return d, errors.New("--tls-cert and --tls-key go together; give both")
+		}
+		pair, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+		if err != nil {
+			return d, fmt.Errorf("cannot use the certificate %s with the key %s: %w", s.TLSCert, s.TLSKey, err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	}
+	if secure == nil && !o.Config.Server.BehindProxy && beyondLoopback(o.HTTP) {
+		return d, unprotected("--http", o.HTTP)
+	}
+	if o.NATSURL == "" && beyondLoopback(o.NATS) {
+		if d.natsTLS = secure; secure == nil && !o.Config.Server.BehindProxy {
+			return d, unprotected("--nats", o.NATS)
+		}
+	}
+	if d.http, err = net.Listen("tcp", o.HTTP); err != nil {
+		return d, fmt.Errorf("cannot serve HTTP: %w; choose another address with --http", err)
+	}
+	addr := dialable(d.http.Addr())
+	d.url, d.site = "http://"+addr.String(), login.Site{URL: o.Config.Orchestrator.PublicURL, Listen: o.HTTP}
+	if secure == nil {
+		return d, nil
+	}
+	leaf := secure.Certificates[0].Leaf
+	d.http, d.url, d.pin, d.site.Certificate = tls.NewListener(d.http, secure), "https://"+addr.String(), client.Pin(leaf), leaf
+	// A browser needs a name that the certificate has.
+	exact := slices.IndexFunc(leaf.DNSNames, func(name string) bool { return !strings.Contains(name, "*") })
+	if d.site.URL == "" && exact >= 0 && leaf.VerifyHostname(addr.IP.String()) != nil {
+		d.site.URL = "https://" + net.JoinHostPort(leaf.DNSNames[exact], strconv.Itoa(addr.Port))
+	}
+	return d, nil
+}
+
+// beyondLoopback is false for an address that does not resolve, since listening on it fails and says why.
+func beyondLoopback(address string) bool {
+	addr, err := net.ResolveTCPAddr("tcp", address)
+	return err == nil && !addr.IP.IsLoopback()
+}
+
+func unprotected(flag, address string) error {
+	return fmt.Errorf("%s %q listens beyond loopback, where tokens would travel in the clear; give --tls-cert and --tls-key, "+
+		"or --behind-proxy if a proxy or a private network encrypts the traffic (under [server]: tls_cert, tls_key, behind_proxy)", flag, address)
+}
+
+// dialable turns "every address" into one that a client on this host can use.
+func dialable(addr net.Addr) *net.TCPAddr {
+	tcp := *addr.(*net.TCPAddr)
+	if tcp.IP.IsUnspecified() {
+		tcp.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return &tcp
+}
