@@ -30,17 +30,22 @@ func (w *Writer) Approval(a session.PendingApproval, now time.Time) {
 }
 
 func (w *Writer) diff(before, after string) {
+	lines := Diff(before, after)
+	if len(lines) == 0 {
+		w.Block(Dim, "    │ ", "(none)")
+	}
+	for _, line := range lines {
+		w.Block(diffStyles[line[0]], "    │ ", line)
+	}
+}
+
+// Diff returns the lines of a unified diff, without the file names. None is empty.
+func Diff(before, after string) []string {
 	if !strings.HasSuffix(before, "\n") && !strings.HasSuffix(after, "\n") {
 		before, after = ended(before), ended(after) // or each title would come with a remark about its missing newline
 	}
 	lines := strings.Split(strings.TrimSuffix(udiff.Unified("", "", before, after), "\n"), "\n")
-	if len(lines) < 3 {
-		w.Block(Dim, "    │ ", "(none)")
-		return
-	}
-	for _, line := range lines[2:] { // after the file names
-		w.Block(diffStyles[line[0]], "    │ ", line)
-	}
+	return lines[min(2, len(lines)):]
 }
 
 var diffStyles = map[byte]Style{'+': Green, '-': Red, '@': Dim}
