@@ -24,6 +24,8 @@ const (
 var (
 	binary     string
 	buildFlags []string
+	// afterAll stops what the tests share.
+	afterAll = func() {}
 )
 
 type (
@@ -47,6 +49,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	m.Run()
+	afterAll()
 }
 
 // world is a daemon and its model.
