@@ -18,12 +18,8 @@ const (
 
 // store fills a store, kills the daemon, and measures what follows.
 func (b *bench) store() error {
-	if b.do("sessions.get", in{"session": "filled"}) != nil {
-		took, err := timed(b.fill)
-		if err != nil {
-			return err
-		}
-		report("fill", "%.0f s", took.Seconds())
+	if err := b.filled(); err != nil {
+		return err
 	}
 	for _, measure := range []func() error{b.restart, b.coldCalls, b.longSession, b.idle, b.wakes, b.faces, b.census, b.withoutCache} {
 		if err := measure(); err != nil {
@@ -31,6 +27,18 @@ func (b *bench) store() error {
 		}
 	}
 	return nil
+}
+
+// filled fills the store, unless an earlier part or run has.
+func (b *bench) filled() error {
+	if b.do("sessions.get", in{"session": "filled"}) == nil {
+		return nil
+	}
+	took, err := timed(b.fill)
+	if err == nil {
+		report("fill", "%.0f s", took.Seconds())
+	}
+	return err
 }
 
 // fill mixes every kind of write, so that no aggregate's commits lie together.
