@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [sandbox, browser]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, unconvert, usestdlibvars, wastedassign]
