@@ -43,6 +43,7 @@ type Face struct {
 	cfg    Config
 	limits limits
 	mux    *http.ServeMux
+	noPage http.Handler
 	gate   *gate.Gate
 
 	serving context.Context // ends at Drain
@@ -76,7 +77,14 @@ func (f *Face) Handle(pattern string, h Handler) {
 }
 
 // HandlePublic mounts a handler that needs no token, or checks its own.
-func (f *Face) HandlePublic(pattern string, h http.Handler) { f.mux.Handle(pattern, h) }
+// "GET /" gets only what browsers ask for and nothing else serves, so that programs keep their failure bodies.
+func (f *Face) HandlePublic(pattern string, h http.Handler) {
+	if pattern == "GET /" {
+		f.noPage = h
+	} else {
+		f.mux.Handle(pattern, h)
+	}
+}
 
 // Serve gives a public handler the bounds of the others: the limit on calls, a context that ends
 // at Drain, and a writer that gives up on a client that stops reading. Its error goes to fail.
@@ -116,11 +124,17 @@ func (f *Face) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if op, ok := strings.CutPrefix(r.URL.Path, callPrefix); ok {
 		f.call(w, r, op)
-	} else if unrouted, pattern := f.mux.Handler(r); pattern == "" {
-		f.refuse(w, r, noRoute(w, r, unrouted))
-	} else {
+	} else if unrouted, pattern := f.mux.Handler(r); pattern != "" {
 		f.mux.ServeHTTP(w, r)
+	} else if f.noPage != nil && wantsPage(r) {
+		f.noPage.ServeHTTP(w, r)
+	} else {
+		f.refuse(w, r, noRoute(w, r, unrouted))
 	}
+}
+
+func wantsPage(r *http.Request) bool {
+	return r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, "/v1/") && strings.Contains(r.Header.Get("Accept"), "text/html")
 }
 
 func (f *Face) authenticated(w http.ResponseWriter, r *http.Request, h Handler) error {
