@@ -19,6 +19,8 @@ func (s *Store[S, M]) Purge(ctx context.Context, id string, record eventlog.Name
 			return err
 		}
 		s.indexMu.Lock()
+		var none M
+		s.retally(id, none)
 		delete(s.heads, id)
 		s.indexMu.Unlock()
 		e.fold, e.announced, e.loaded = fold[S]{state: s.kind.New(id)}, 0, true

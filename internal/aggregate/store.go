@@ -58,6 +58,7 @@ type Store[S State[M], M any] struct {
 
 	indexMu sync.RWMutex
 	heads   map[string]Head[M]
+	tallies []func(before, after M)
 
 	mu        sync.Mutex
 	entries   map[string]*entry[S]
@@ -173,6 +174,16 @@ func (s *Store[S, M]) Heads(yield func(string, Head[M]) bool) {
 	}
 }
 
+// Tally registers f, before Load, for each change to the index, so that totals need no loop over it.
+// The zero summary stands for an aggregate that is new or purged. Commits wait for f.
+func (s *Store[S, M]) Tally(f func(before, after M)) { s.tallies = append(s.tallies, f) }
+
+func (s *Store[S, M]) retally(id string, after M) {
+	for _, f := range s.tallies {
+		f(s.heads[id].Summary, after)
+	}
+}
+
 func (s *Store[S, M]) index(r eventlog.Record) error {
 	h, _, err := split[M](r)
 	if err == nil {
@@ -184,6 +195,7 @@ func (s *Store[S, M]) index(r eventlog.Record) error {
 func (s *Store[S, M]) announce(c Commit[M]) {
 	if s.kind.Indexed {
 		s.indexMu.Lock()
+		s.retally(c.ID, c.Summary)
 		s.heads[c.ID] = Head[M]{Pos: c.Pos, Summary: c.Summary, base: c.latestBase()}
 		s.indexMu.Unlock()
 	}

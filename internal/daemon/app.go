@@ -103,7 +103,7 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	for _, repo := range a.repos {
 		a.registry.Shadowed[repo.URL] = repo.Mode == config.ModeShadow
 	}
-	for _, wire := range []func(context.Context, Options) error{a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
+	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
 		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention,
 		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups, a.wireGitHubIn, a.wireGitHubOut, a.wireGitHubIssues, a.wireVerifiers, a.wireConsole} {
 		if err := wire(ctx, o); err != nil {

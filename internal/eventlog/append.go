@@ -26,7 +26,11 @@ func (l *Log) Append(name Name, after uint64, data []byte) (uint64, error) {
 	if err := name.valid(); err != nil {
 		return 0, err
 	}
+	start := time.Now()
 	pos, err := l.place(l.log, name.subject(), after, data)
+	if l.Timed != nil {
+		l.Timed(time.Since(start), err)
+	}
 	if err == nil {
 		l.recent.Store(pos)
 	}

@@ -44,6 +44,9 @@ type Options struct {
 
 // Log is the store. It is safe for concurrent use.
 type Log struct {
+	// Timed, if set before the first append, is told how long each took, and how it ended.
+	Timed func(time.Duration, error)
+
 	js         jetstream.JetStream
 	log, blobs jetstream.Stream
 	opts       Options

@@ -68,6 +68,7 @@ type Client struct {
 	drain time.Duration
 	// unusable is why no request can succeed, if that is known beforehand.
 	unusable *modelerr.Error
+	monitor  Monitor
 }
 
 // New returns a client. A faulty Config shows as the failure of each call, so

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"orchestrator/internal/chat"
 )
@@ -37,7 +39,31 @@ func (p Pool) of(m chat.Model) *Client {
 
 // Complete is Client.Complete, with the client of the request's model.
 func (p Pool) Complete(ctx context.Context, r Request, w Watcher) (chat.Reply, error) {
-	return p.of(r.Model).Complete(ctx, r, w)
+	c, start := p.of(r.Model), time.Now()
+	reply, err := c.Complete(ctx, r, w)
+	if c.monitor != nil {
+		c.monitor(ctx, Call{Task: r.Task, Model: *cmp.Or(reply.Substitute, &r.Model), Start: start, Usage: reply.Usage, Failure: FailureOf(err)})
+	}
+	return reply, err
+}
+
+// Call is a call that has ended, retries and all. It has nothing of what was said.
+type Call struct {
+	Task    string
+	Model   chat.Model
+	Start   time.Time
+	Usage   chat.Usage
+	Failure string
+}
+
+// A Monitor is told of each call as it ends.
+type Monitor func(context.Context, Call)
+
+// Monitor sets the pool's monitor, before the first call.
+func (p Pool) Monitor(m Monitor) {
+	for _, c := range p {
+		c.monitor = m
+	}
 }
 
 // Window is the size of a model's context, in tokens.

@@ -28,6 +28,8 @@ type Request struct {
 	Tail []chat.Message
 	// Cache may be nil.
 	Cache *Cache
+	// Task is that of the route, for a Monitor. It is not sent.
+	Task string
 }
 
 // Body returns the exact bytes that are sent. The state of the Cache never

@@ -50,7 +50,7 @@ func (r Route) Complete(ctx context.Context, request func(chat.Model) Request, w
 			a.Earlier = append(a.Earlier, a.Last)
 		}
 		req := request(m)
-		req.Model = m
+		req.Model, req.Task = m, r.Task
 		a.Reply, err = r.Client.Complete(ctx, req, w)
 		a.Last = chat.Attempt{Task: r.Task, Model: cmp.Or(a.Substitute, &m).Name}
 		if err == nil {
@@ -59,15 +59,10 @@ func (r Route) Complete(ctx context.Context, request func(chat.Model) Request, w
 			}
 			return a, nil
 		}
+		a.Last.Failure = FailureOf(err)
 		failure, ok := errors.AsType[*modelerr.Error](err)
 		if !ok {
-			if a.Last.Failure = chat.Cancelled; errors.Is(err, context.DeadlineExceeded) {
-				a.Last.Failure = chat.TimedOut
-			}
 			return a, err
-		}
-		if a.Last.Failure = string(failure.Kind); failure.Overflow {
-			a.Last.Failure = chat.Overflowed
 		}
 		// Only a turn can be compacted. For other tasks, the next model may have the room.
 		if len(r.Models) == 1 || failure.Overflow && r.Task == chat.TaskTurn {
@@ -79,6 +74,21 @@ func (r Route) Complete(ctx context.Context, request func(chat.Model) Request, w
 		}
 	}
 	return a, &modelerr.Error{Kind: worst.Kind, RetryAfter: worst.RetryAfter, Message: "every model of the route failed. " + strings.Join(reasons, "; ")}
+}
+
+// FailureOf names how a call failed, as chat.Attempt has it. It is empty for nil.
+func FailureOf(err error) string {
+	switch failure, ok := errors.AsType[*modelerr.Error](err); {
+	case err == nil:
+		return ""
+	case ok && failure.Overflow:
+		return chat.Overflowed
+	case ok:
+		return string(failure.Kind)
+	case errors.Is(err, context.DeadlineExceeded):
+		return chat.TimedOut
+	}
+	return chat.Cancelled
 }
 
 // Always is the request of a task whose words do not depend on the model.

@@ -83,6 +83,11 @@ type Proposed struct {
 
 // Call runs a request and returns its result as JSON.
 func (r *Registry) Call(ctx context.Context, req Request) (result jsontext.Value, failure *fault.Error) {
+	if r.Monitor != nil {
+		var ended func(*fault.Error)
+		ctx, ended = r.Monitor(ctx, r.ops[req.Op], req)
+		defer func() { ended(failure) }()
+	}
 	row, end := r.open(req), Ending{}
 	defer func() {
 		if failure = r.settle(ctx, req.Op, failure, recover()); row != nil {
@@ -101,7 +106,7 @@ func (r *Registry) Call(ctx context.Context, req Request) (result jsontext.Value
 	if err == nil {
 		result, err = marshalResult(out)
 	}
-	if _, end.DryRun = out.(dryRunResult); err == nil && !end.DryRun {
+	if _, end.DryRun = out.(DryRunResult); err == nil && !end.DryRun {
 		result, err = r.verify(ctx, b, result)
 		end.Verdicts = b.verdicts
 	}
@@ -151,7 +156,8 @@ func (r *Registry) shown(failure *fault.Error) *fault.Error {
 	return &shown
 }
 
-type dryRunResult struct {
+// DryRunResult takes the place of the result in a dry run.
+type DryRunResult struct {
 	DryRun  bool          `json:"dryRun"`
 	Preview event.Preview `json:"preview"`
 	// Shadow explains a dry run that the caller did not ask for.
@@ -167,7 +173,7 @@ func (r *Registry) call(ctx context.Context, b *bound) (any, error) {
 	req := b.req
 	if shadowed := !req.Plumbing && r.Shadows(b.op, b.repo, req.Actor); shadowed || req.DryRun {
 		p, err := b.propose(ctx)
-		out := dryRunResult{DryRun: true, Preview: p.Preview}
+		out := DryRunResult{DryRun: true, Preview: p.Preview}
 		if shadowed {
 			out.Shadow = "This repository is in shadow mode: the call was recorded for a person to review, and changed nothing. Do not repeat it."
 		}

@@ -120,6 +120,8 @@ type Canonicaliser interface{ Canonicalise() error }
 // Op is one operation.
 type Op struct {
 	Spec
+	// Result is the type that the handler returns. It is nil for a configured tool, which may return any JSON.
+	Result reflect.Type
 	schema func() *schema
 	// decode returns a pointer to the typed input.
 	decode func(defaults, input jsontext.Value) (any, error)
@@ -130,7 +132,8 @@ type Op struct {
 // invopop/jsonschema: every field has a description, and is optional unless tagged required.
 func Define[In, Out any](spec Spec, handler func(context.Context, *Call, *In) (Out, error)) *Op {
 	return &Op{
-		Spec: spec,
+		Spec:   spec,
+		Result: reflect.TypeFor[Out](),
 		// Compiled on first use, which keeps it out of start-up.
 		schema: sync.OnceValue(func() *schema { return schemaOf(reflect.TypeFor[In]()) }),
 		decode: func(defaults, input jsontext.Value) (any, error) {

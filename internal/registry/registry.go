@@ -17,12 +17,17 @@ import (
 // MaxInput is the limit on a request's size, unless its operation raises it.
 const MaxInput = 8 << 20
 
+// A Monitor sees a call begin, and gives it its context. Op is nil if there is none of that name.
+type Monitor func(ctx context.Context, op *Op, req Request) (_ context.Context, end func(*fault.Error))
+
 // Registry holds the operations. All are added before the first call.
 type Registry struct {
 	// Verifiers, if set, check every result.
 	Verifiers Verifiers
 	// Auditor, if set, records every call that names its face.
 	Auditor Auditor
+	// Monitor, if set, times every call.
+	Monitor Monitor
 	// Shadowed has the repositories in which an agent's writes are only previewed.
 	Shadowed map[string]bool
 

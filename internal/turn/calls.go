@@ -139,7 +139,7 @@ func (w *worker) execute(c session.Call) (*session.ToolCompleted, error) {
 			return nil
 		}
 	}
-	ctx := w.ctx
+	ctx := w.traced()
 	if op, err := w.e.Registry.Lookup(c.Tool); err == nil && !op.Hints.ReadOnly && !op.Outside {
 		// A write to the log is brief, and finishing it leaves nothing in doubt.
 		ctx = context.WithoutCancel(ctx)

@@ -82,6 +82,9 @@ type Config struct {
 	// Notes returns a repository's present notes.
 	Notes func(ctx context.Context, repo string) (session.Notes, error)
 
+	// Traced, if set, puts the span of a session's turn into the context of its model and tool calls.
+	Traced func(ctx context.Context, session string) context.Context
+
 	Limits          session.Limits
 	ApprovalTimeout time.Duration
 	// MaxWorkers bounds the turns in flight, and MaxBacklog the sessions that wait for one. Zero means 4,096.
@@ -176,6 +179,13 @@ func (e *Engine) Spend(more session.Spend) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spent.Add(more)
+}
+
+// Load counts the sessions that have a worker, and those that wait for one.
+func (e *Engine) Load() (working, queued int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.workers), len(e.backlog)
 }
 
 // World is what the session's decisions need to know at the time of tx.

@@ -74,7 +74,7 @@ func (w *worker) fail(failure modelerr.Error) outcome {
 
 // ask calls a route's models, and keeps the calls for the next charge.
 func (w *worker) ask(route model.Route, request func(chat.Model) model.Request, watcher model.Watcher) (chat.Reply, error) {
-	a, err := route.Complete(w.ctx, request, watcher)
+	a, err := route.Complete(w.traced(), request, watcher)
 	w.tried = append(append(w.tried, a.Earlier...), a.Last)
 	return a.Reply, err
 }

@@ -109,6 +109,13 @@ func (w *worker) loop() error {
 
 func (w *worker) interrupted() bool { return w.ctx.Err() != nil }
 
+func (w *worker) traced() context.Context {
+	if w.e.Traced == nil {
+		return w.ctx
+	}
+	return w.e.Traced(w.ctx, w.id)
+}
+
 func isStart(p event.Payload) bool {
 	_, ok := p.(*session.ToolStarted)
 	return ok
