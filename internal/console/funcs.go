@@ -28,16 +28,17 @@ func funcs() template.FuncMap {
 		"stamp":    stamp,          // 2027-01-04 13:33:48 UTC
 		"duration": duration,       // of a time.Duration
 		"millis":   func(ms int64) string { return duration(time.Duration(ms) * time.Millisecond) },
-		"number":   number,       // 12,345
-		"dollars":  dollars,      // $1.23
-		"count":    render.Count, // count 3 "step"
-		"line":     text.Line,    // line .Title 80
-		"sentence": sentence,     // a failure's message, with a capital and a full stop
-		"markdown": markdown,     // put it in class="prose"
-		"json":     prettyJSON,   // put it in <pre>
-		"diff":     diff,         // template "diff" (diff .Before .After)
-		"visible":  visible,      // text with its invisible characters named
-		"outward":  outward,      // whether an address from outside may become a link
+		"number":   number,                                                      // 12,345
+		"dollars":  dollars,                                                     // $1.23
+		"count":    render.Count,                                                // count 3 "step"
+		"line":     text.Line,                                                   // line .Title 80
+		"sentence": sentence,                                                    // a failure's message, with a capital and a full stop
+		"markdown": markdown,                                                    // put it in class="prose"
+		"revealed": func(s string) template.HTML { return markdown(reveal(s)) }, // markdown, with invisible characters named
+		"json":     prettyJSON,                                                  // put it in <pre>
+		"diff":     diff,                                                        // template "diff" (diff .Before .After)
+		"visible":  visible,                                                     // text with its invisible characters named
+		"outward":  outward,                                                     // whether an address from outside may become a link
 	}
 }
 
@@ -115,6 +116,19 @@ func visible(s string) template.HTML {
 		fmt.Fprintf(&b, `%s<span class="unseen">%U</span>`, template.HTMLEscapeString(s[:at]), r)
 		s = s[at+size:]
 	}
+}
+
+// reveal is visible for text that is yet to be rendered.
+func reveal(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unseen(r) {
+			fmt.Fprintf(&b, "‹%U›", r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }
 
 type diffLine struct{ Class, Text string }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"html/template"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/yuin/goldmark"
@@ -36,10 +37,43 @@ var converter = sync.OnceValue(func() goldmark.Markdown {
 		goldmark.WithRendererOptions(html.WithHardWraps(), renderer.WithNodeRenderers(util.Prioritized(links{}, 0))))
 })
 
+// The parser is quadratic on some shapes of text. Past these limits a text is shown whole, but as it was typed.
+const (
+	maxMarkdown = 128 << 10
+	maxWork     = 16 << 20 // for each paragraph, its marks times its length
+	maxCells    = 20_000
+	maxNesting  = 80 // the spaces and quote marks that lead a line
+	maxAddress  = 2 << 10
+)
+
+func affordable(s string) bool {
+	if len(s) > maxMarkdown {
+		return false
+	}
+	var work, cells, marks, size, columns int
+	for line := range strings.Lines(s) {
+		if strings.Trim(line, " \t\r\n") == "" {
+			marks, size, columns = 0, 0, 0
+			continue
+		}
+		lead := line[:len(line)-len(strings.TrimLeft(line, " \t>-+*.)0123456789"))]
+		work -= marks * size
+		for _, mark := range []string{"[", "]", "(", "<", "*", "_", "~", "`", "&"} {
+			marks += strings.Count(line, mark)
+		}
+		size, columns = size+len(line), max(columns, strings.Count(line, "|"))
+		work, cells = work+marks*size, cells+columns
+		if work > maxWork || cells > maxCells || strings.Count(lead, " ")+strings.Count(lead, "\t")+strings.Count(lead, ">") > maxNesting {
+			return false
+		}
+	}
+	return true
+}
+
 // markdown renders text that nobody vouches for.
 func markdown(s string) template.HTML {
 	var b bytes.Buffer
-	if converter().Convert([]byte(s), &b) != nil {
+	if !affordable(s) || converter().Convert([]byte(s), &b) != nil {
 		return `<pre class="plain">` + visible(s) + `</pre>`
 	}
 	return template.HTML(b.String()) //nolint:gosec // the converter escapes all text
@@ -50,33 +84,38 @@ type links struct{}
 
 func (links) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 	r.Register(ast.KindLink, func(w util.BufWriter, _ []byte, n ast.Node, entering bool) (ast.WalkStatus, error) {
-		anchor(w, util.URLEscape(n.(*ast.Link).Destination, true), entering)
+		anchor(w, n, n.(*ast.Link).Destination, entering)
 		return ast.WalkContinue, nil
 	})
 	r.Register(ast.KindImage, func(w util.BufWriter, _ []byte, n ast.Node, entering bool) (ast.WalkStatus, error) {
-		if n.Parent().Kind() != ast.KindLink {
-			anchor(w, util.URLEscape(n.(*ast.Image).Destination, true), entering)
-		}
-		if entering {
+		if anchor(w, n, n.(*ast.Image).Destination, entering); entering {
 			_, _ = w.WriteString("[image] ")
 		}
 		return ast.WalkContinue, nil
 	})
 	r.Register(ast.KindAutoLink, func(w util.BufWriter, source []byte, n ast.Node, entering bool) (ast.WalkStatus, error) {
 		auto := n.(*ast.AutoLink)
-		to := util.URLEscape(auto.URL(source), false)
+		to := auto.URL(source)
 		if auto.AutoLinkType == ast.AutoLinkEmail {
 			to = append([]byte("mailto:"), to...)
 		}
-		if anchor(w, to, entering); entering {
+		if anchor(w, n, to, entering); entering {
 			template.HTMLEscape(w, auto.Label(source))
 		}
 		return ast.WalkContinue, nil
 	})
 }
 
-func anchor(w util.BufWriter, to []byte, entering bool) {
-	switch {
+func anchor(w util.BufWriter, n ast.Node, to []byte, entering bool) {
+	if len(to) > maxAddress { // a reference can repeat it many times
+		return
+	}
+	for outer := n.Parent(); outer != nil; outer = outer.Parent() {
+		if outer.Kind() == ast.KindLink || outer.Kind() == ast.KindImage {
+			return
+		}
+	}
+	switch to = util.URLEscape(to, n.Kind() != ast.KindAutoLink); {
 	case !outward(string(to)):
 	case entering:
 		_, _ = w.WriteString(`<a href="` + template.HTMLEscapeString(string(to)) + `" rel="noreferrer">`)

@@ -61,6 +61,16 @@ type Summary struct {
 	Approvals []string `json:"approvals,omitempty"`
 	Spend     Spend    `json:"spend,omitzero"`
 	Usage     Usage    `json:"usage,omitzero"`
+	// Failed is the kind of failure that ended the latest turn.
+	Failed string `json:"failed,omitzero"`
+}
+
+// Stopped is why a session cannot go on: "budget", or a kind of failure. It is empty if nothing stops it.
+func (m *Summary) Stopped() string {
+	if m.Status == Suspended && len(m.Approvals) == 0 {
+		return string(Budget)
+	}
+	return m.Failed
 }
 
 // Summary is stored with each commit.
@@ -71,6 +81,9 @@ func (s *State) Summary() Summary {
 		return m
 	}
 	m.Globs = s.Globs
+	if m.Status == Idle && s.LastFailure != nil {
+		m.Failed = string(s.LastFailure.Kind)
+	}
 	due := func(t time.Time) {
 		if ms := t.UnixMilli(); !t.IsZero() && (m.Due == 0 || ms < m.Due) {
 			m.Due = ms

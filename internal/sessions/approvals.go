@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
+	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
@@ -58,6 +59,7 @@ type approvalsInput struct {
 	registry.OptionalRepo
 	Session string `json:"session,omitzero" jsonschema:"pattern=^[A-Za-z0-9_-]+$,maxLength=64" jsonschema_description:"Only this session's."`
 	Prefix  string `json:"prefix,omitzero" jsonschema:"maxLength=26" jsonschema_description:"Only those whose id starts with this."`
+	Context bool   `json:"context,omitzero" jsonschema_description:"Also return sessions: for each session on the page, its title, its access and the agent's last words."`
 	registry.Page
 }
 
@@ -67,6 +69,19 @@ type Approvals struct {
 	// Total counts those on every page.
 	Total  int    `json:"total"`
 	Cursor string `json:"cursor,omitzero"`
+	// Sessions is there if it was asked for.
+	Sessions map[string]Asker `json:"sessions,omitzero"`
+}
+
+// Asker is the session behind an approval.
+type Asker struct {
+	Title string `json:"title"`
+	// Access is the level that it takes to answer.
+	Access access.Level `json:"access"`
+	// Cause is the build failure that the session is about.
+	Cause string `json:"cause,omitzero"`
+	// Text is what the agent last said in the turn that waits.
+	Text string `json:"text"`
 }
 
 func (s *Service) approvals(ctx context.Context, c *registry.Call, in *approvalsInput) (Approvals, error) {
@@ -83,8 +98,14 @@ func (s *Service) approvals(ctx context.Context, c *registry.Call, in *approvals
 		ids[i] = p.session
 	}
 	bySession, err := s.pendingOf(ctx, ids)
+	if in.Context {
+		out.Sessions = map[string]Asker{}
+		for id, view := range bySession {
+			out.Sessions[id] = Asker{view.Title, view.Access, view.Cause, view.Text}
+		}
+	}
 	for _, p := range page {
-		for _, a := range bySession[p.session] { // it is absent if it was answered meanwhile
+		for _, a := range bySession[p.session].PendingApprovals { // it is absent if it was answered meanwhile
 			if a.ID == p.id {
 				out.Approvals = append(out.Approvals, a)
 			}
@@ -93,22 +114,22 @@ func (s *Service) approvals(ctx context.Context, c *registry.Call, in *approvals
 	return out, err
 }
 
-// pendingOf reads the pending approvals of some sessions.
-func (s *Service) pendingOf(ctx context.Context, ids []string) (map[string][]session.PendingApproval, error) {
+// pendingOf reads some sessions, for their pending approvals.
+func (s *Service) pendingOf(ctx context.Context, ids []string) (map[string]session.View, error) {
 	var mu sync.Mutex
-	found := map[string][]session.PendingApproval{}
+	found := map[string]session.View{}
 	var loads errgroup.Group
 	loads.SetLimit(8)
 	for _, id := range ids {
 		loads.Go(func() error {
-			now, err := aggregate.View(ctx, s.store, id, func(st *turn.State) (session.Progress, error) { return st.Progress(), nil })
+			now, err := aggregate.View(ctx, s.store, id, func(st *turn.State) (session.View, error) { return st.View(), nil })
 			if fault.HasCode(err, fault.CodeDamaged) { // one halted session must not hide the others' approvals
 				slog.Error("a session's approvals are left out of a list", "error", err)
 				return nil
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			found[id] = now.PendingApprovals
+			found[id] = now
 			return err
 		})
 	}

@@ -49,9 +49,10 @@ func (s *Service) events(ctx context.Context, c *registry.Call, in *eventsInput)
 
 type listInput struct {
 	registry.OptionalRepo
-	Status string `json:"status,omitzero" jsonschema:"enum=idle,enum=running,enum=suspended,enum=archived" jsonschema_description:"Only sessions with this status."`
-	Prefix string `json:"prefix,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only sessions whose id starts with this."`
-	Parent string `json:"parent,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only the children of this session."`
+	Status  string `json:"status,omitzero" jsonschema:"enum=idle,enum=running,enum=suspended,enum=archived" jsonschema_description:"Only sessions with this status."`
+	Prefix  string `json:"prefix,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only sessions whose id starts with this."`
+	Parent  string `json:"parent,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only the children of this session."`
+	Stopped bool   `json:"stopped,omitzero" jsonschema_description:"Only sessions that a failure or a budget has stopped."`
 	registry.Page
 }
 
@@ -70,6 +71,8 @@ type Entry struct {
 	Pending   []session.PendingApproval `json:"pendingApprovals"`
 	CreatedAt time.Time                 `json:"createdAt"`
 	UpdatedAt time.Time                 `json:"updatedAt"`
+	// Stopped is "budget", or the kind of failure that ended the latest turn.
+	Stopped string `json:"stopped,omitzero"`
 }
 
 // List is a page of sessions.
@@ -105,7 +108,7 @@ func (s *Service) list(ctx context.Context, c *registry.Call, in *listInput) (ou
 	for id, h := range s.store.Heads {
 		m, at := &h.Summary, place{h.Summary.Created, id}
 		if (in.Repo == "" || in.Repo == m.Repo) && (in.Status == "" || in.Status == string(m.Status)) &&
-			(in.Parent == "" || in.Parent == m.Parent) && strings.HasPrefix(id, in.Prefix) && c.Caller.Sees(m.Repo) && at.compare(after) > 0 {
+			(!in.Stopped || m.Stopped() != "") && (in.Parent == "" || in.Parent == m.Parent) && strings.HasPrefix(id, in.Prefix) && c.Caller.Sees(m.Repo) && at.compare(after) > 0 {
 			page.add(at)
 		}
 	}
@@ -118,14 +121,14 @@ func (s *Service) list(ctx context.Context, c *registry.Call, in *listInput) (ou
 			waiting = append(waiting, at.id)
 		}
 		out.Sessions = append(out.Sessions, Entry{at.id, m.Repo, m.Title, m.Operator, m.Parent, m.Status, m.Seq, m.Globs, m.Usage, nil,
-			time.UnixMilli(m.Created).UTC(), time.UnixMilli(m.Updated).UTC()})
+			time.UnixMilli(m.Created).UTC(), time.UnixMilli(m.Updated).UTC(), m.Stopped()})
 		if more {
 			out.Cursor = fmt.Sprintf("%d.%s", at.created, at.id)
 		}
 	}
 	pending, err := s.pendingOf(ctx, waiting)
 	for i := range out.Sessions {
-		out.Sessions[i].Pending = pending[out.Sessions[i].ID]
+		out.Sessions[i].Pending = pending[out.Sessions[i].ID].PendingApprovals
 	}
 	return out, err
 }

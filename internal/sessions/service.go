@@ -61,6 +61,8 @@ func (s *Service) Ops() []*registry.Op {
 		registry.Define(write("sessions.resume", "Continues a session after a budget stop or a failure.", view, registry.Hints{}), s.resume),
 		registry.Define(write("sessions.archive", "Cancels any turn and makes a session read-only.", view, registry.Hints{Destructive: true, Idempotent: true}), s.archive),
 		registry.Define(read("approvals.list", "Lists the calls that wait for a person, oldest first.", "`{approvals, total, cursor}`"), s.approvals),
+		registry.Define(read("approvals.get", "Reads one approval, and how it ended if it has.",
+			"The approval as `approvals.list` gives it, with `asker`; once it is decided also `answer`: `{decision, by, at, reason, input, ran, failure}`"), s.approval),
 		registry.Define(write("approvals.answer", "Approves or denies one held call. The first answer wins.",
 			"`{id, decision, session, seq, status, text, pendingApprovals, lastFailure}`", registry.Hints{Destructive: true}), s.answer),
 	}

@@ -39,3 +39,12 @@ document.addEventListener("keydown", (event) => {
 for (const here of document.querySelectorAll(".top [aria-current]")) {
   here.parentNode.scrollLeft = here.offsetLeft - (here.parentNode.clientWidth - here.clientWidth) / 2;
 }
+
+// A fold with data-load fetches its content when it is first opened.
+document.addEventListener("toggle", async ({ target: fold }) => {
+  if (!fold.open || !fold.dataset.load) return;
+  const reply = await fetch(fold.dataset.load);
+  if (!reply.ok) return;
+  delete fold.dataset.load;
+  fold.lastElementChild.innerHTML = await reply.text();
+}, true);
