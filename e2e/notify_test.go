@@ -102,13 +102,8 @@ func TestNotificationsOutlastAKillAndADeadTarget(t *testing.T) {
 	if strings.ContainsAny(text, "<>") || strings.Contains(text, "@here") {
 		t.Errorf("live markup in %s", text)
 	}
-	page, err := http.Get(w.URL + "/approvals/" + id)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer page.Body.Close()
-	body, _ := io.ReadAll(page.Body)
-	contains(t, string(body), "orchestrator approve "+id)
+	_, page := w.fetch("/approvals/"+id, "")
+	contains(t, page, "orchestrator console "+id)
 	w.post("fail last")
 	live.next("refused this text", "last")
 	contains(t, w.Log(), "307", "UNSET")

@@ -190,3 +190,10 @@ func TestDoctor(t *testing.T) {
 	w.run("doctor", "--json").exits(1).is(status("config"), "fail").prints("orchestrator.toml:3")
 	w.run("doctor", "--json", "--data-dir", "orchestrator.toml/x").exits(1).is(status("data directory"), "fail")
 }
+
+func TestConsoleDrawsAQRCodeOnlyOnATerminal(t *testing.T) {
+	w := served(t)
+	equal(t, strings.Count(w.ok("console").prints("/login?code=").says("admin").out, "\n"), 1)
+	w.terminal("console", "Tickets").wait().exits(0).prints("/login?code=", "█", "public_url")
+	w.run("console", "nowhere").exits(1).says("NOWHERE")
+}

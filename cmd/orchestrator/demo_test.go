@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/url"
 	"os"
 	"regexp"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"orchestrator/internal/harness"
 	"orchestrator/internal/modeltest"
 )
 
@@ -45,6 +47,23 @@ func TestDemoNight(t *testing.T) {
 func TestDemoDenies(t *testing.T) {
 	newWorld(t).demo(func(w *world) result { return w.pipe("no\n", "demo", "--json") }).exits(0).
 		is("tickets", "1", "abortRequests", "0", "buildStatus", "done").says("Denied")
+}
+
+func TestDemoIsAnsweredInTheConsole(t *testing.T) {
+	newWorld(t).demo(func(w *world) result {
+		p := w.start("demo")
+		p.stdout.await("Approve?")
+		browser := harness.NewVisitor()
+		inbox, err := browser.Visit(t.Context(), regexp.MustCompile(`http://\S+`).FindString(p.stdout.String()), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		find := func(pattern string) string { return regexp.MustCompile(pattern).FindStringSubmatch(inbox.HTML)[1] }
+		form := url.Values{"csrf": {find(`name="csrf" value="(\w+)"`)}, "decision": {"approve"}}
+		// The demo may be over before the next page has loaded.
+		_, _ = browser.Visit(t.Context(), "http://"+inbox.URL.Host+find(`action="(/approvals/[^"]+)"`), form)
+		return p.wait()
+	}).exits(0).prints("settled in the console", "Nothing was lost")
 }
 
 func TestDemoWithNobodyToAsk(t *testing.T) {
