@@ -9,7 +9,6 @@ import (
 )
 
 func TestTheInboxWithoutScript(t *testing.T) {
-	t.Parallel()
 	w := startFull(t, "")
 	v := w.logIn()
 	has := func(page harness.Page, status int, words ...string) {
