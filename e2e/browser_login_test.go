@@ -1,0 +1,29 @@
+//go:build browser
+
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+)
+
+func TestALinkLogsOneBrowserIn(t *testing.T) {
+	w := start(t, once(say("Hello.")), "")
+	link, first, second := w.consoleLink(), w.newTab(), w.newTab()
+	first.tolerate("status of 401")
+	second.tolerate("status of 401")
+
+	want(t, "the first use", first.load(chromedp.Navigate(link)), http.StatusOK)
+	want(t, "the address, which must not keep the code", evaluate[string](first, "location.href"), w.URL+"/")
+	want(t, "the cookies that script can read", evaluate[string](first, "document.cookie"), "")
+
+	want(t, "the second use", second.load(chromedp.Navigate(link)), http.StatusUnauthorized)
+	contains(t, second.text(), "has been used", "orchestrator console")
+	want(t, "a page after it", second.load(chromedp.Navigate(w.URL+"/")), http.StatusUnauthorized)
+
+	first.open("/")
+	want(t, "logging out", first.follow(`form[action="/logout"] button`), http.StatusUnauthorized)
+	want(t, "the link after that", first.load(chromedp.Navigate(link)), http.StatusUnauthorized)
+}
