@@ -38,7 +38,8 @@ func buildLogPage(v *visit, repo place) (err error) {
 			}
 		}
 	}
-	if before, ok := in["before"].(int64); ok {
+	before, backwards := in["before"].(int64)
+	if backwards {
 		delete(in, "before")
 		in["offset"], in["limit"] = max(0, before-logWindow), min(max(1, before), logWindow)
 	}
@@ -51,7 +52,8 @@ func buildLogPage(v *visit, repo place) (err error) {
 		}
 		v.Failure = failure // the pattern stays in its field, to be mended
 	}
-	if v.Query("before") != "" {
+	if backwards {
+		l.endAt(before)
 		l.dropFirstPiece()
 	} else if l.More() {
 		l.dropLastPiece()
@@ -78,6 +80,13 @@ func (l *logView) read(v *visit, in args) *fault.Error {
 		}
 	}
 	return nil
+}
+
+// endAt gives back the bytes that a window gains at its end when it starts inside a character.
+func (l *logView) endAt(end int64) {
+	if over := l.End - end; over > 0 && over <= int64(len(l.Text)) {
+		l.Text, l.End = l.Text[:int64(len(l.Text))-over], end
+	}
 }
 
 // dropFirstPiece and dropLastPiece leave a line that the window cuts to the next page, unless it is most of this one.

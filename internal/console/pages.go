@@ -43,7 +43,8 @@ type repoHandler func(v *visit, repo place) error
 func (h repoHandler) serve(v *visit) error {
 	repo := v.repo()
 	if repo == "" {
-		return v.page("norepo", "Choose a repository", nil)
+		section := v.section()
+		return v.page("norepo", strings.ToUpper(section[1:2])+section[2:], section)
 	}
 	return h(v, place(repo))
 }

@@ -12,7 +12,7 @@ import (
 const (
 	plotHeight = 160
 	// maxSteps and maxDayLabels are what fits on a phone.
-	maxSteps, maxDayLabels = 4, 5
+	maxSteps, maxDayLabels = 4, 4
 )
 
 // scale is an axis from zero, in equal steps of 1, 2 or 5 times a power of ten.
