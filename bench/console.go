@@ -22,7 +22,9 @@ func (b *bench) console() error {
 			"payload": in{"phase": "test", "cause": []string{cause, fmt.Sprint(cause, i)}[i%2]}})
 	})
 	approvals, listErr := b.call("approvals.list", in{"limit": 1})
-	if err = errors.Join(err, listErr, b.do("notes.write", in{"repo": busy, "document": prose(int(b.ids.Add(1)))}), b.restart()); err != nil {
+	events, eventsErr := b.call("sessions.events", in{"session": "long"})
+	step := events.Get(`events.#(type=="step.completed").seq`).String()
+	if err = errors.Join(err, listErr, eventsErr, b.do("notes.write", in{"repo": busy, "document": prose(int(b.ids.Add(1)))}), b.restart()); err != nil {
 		return err
 	}
 	link, err := b.ConsoleLink()
@@ -42,13 +44,16 @@ func (b *bench) console() error {
 		{"an approval", "/approvals/" + approvals.Get("approvals.0.id").Str},
 		{"sessions", "/sessions"},
 		{"the long session", "/sessions/long"},
+		{"its first request", "/sessions/long/steps/" + step + "/request"},
 		{"builds", "/builds" + inBusy},
 		{"the build with the large log", "/builds/big" + inBusy},
+		{"that log", "/builds/big/log" + inBusy},
 		{"failures", "/failures" + inFailing},
 		{"a failure", "/failures/" + cause + inFailing},
 		{"tickets", "/tickets" + inBusy},
 		{"a ticket", "/tickets/T-1" + inBusy},
 		{"notes", "/notes" + inBusy},
+		{"a revision of the notes", "/notes/1" + inBusy},
 		{"usage", "/usage"},
 		{"audit", "/audit"},
 	} {
