@@ -21,7 +21,7 @@ func TestTheInboxWithoutScript(t *testing.T) {
 	}
 	has(v.get("/"), http.StatusOK, "<strong>still reads</strong>", "Releases are cut on Thursdays", "Weekly summary", "failed: credentials")
 	has(v.get("/approvals/"+w.abortApproval), http.StatusOK, "The build now", "/builds/migrate-orders")
-	has(v.get("/nowhere"), http.StatusNotFound, "There is no page at /nowhere.")
+	has(v.get("/approvals/none"), http.StatusNotFound, "There is no approval NONE.")
 
 	notes := "/approvals/" + w.notesApproval
 	edit := []string{"decision", "approve", "edited", "1", "key", "k1", "arg.document", "mine\r\nalone"}

@@ -131,13 +131,17 @@ func reveal(s string) string {
 	return b.String()
 }
 
-type diffLine struct{ Class, Text string }
+type diffLine struct{ Class, Mark, Text string }
 
 var diffClasses = map[byte]string{'+': "add", '-': "del", '@': "hunk", '\\': "hunk"}
 
 func diff(before, after string) (lines []diffLine) {
 	for _, line := range render.Diff(before, after) {
-		lines = append(lines, diffLine{diffClasses[line[0]], line})
+		l := diffLine{diffClasses[line[0]], line[:1], line[1:]}
+		if l.Class == "hunk" {
+			l.Mark, l.Text = "", line
+		}
+		lines = append(lines, l)
 	}
 	return lines
 }

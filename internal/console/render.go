@@ -83,11 +83,12 @@ func (c *console) fail(w http.ResponseWriter, r *http.Request, who login.Visitor
 	if v.Failure.Kind == fault.Internal && r.Context().Err() == nil && error(v.Failure) != err { //nolint:errorlint // the registry has logged its own
 		slog.Error("a console page failed", "route", r.Pattern, "error", err)
 	}
-	file, title := "error", errorTitles[v.Failure.Kind]
+	file, title, why := "error", errorTitles[v.Failure.Kind], v.Failure.Message
 	if v.Failure.Code == fault.CodeUnauthenticated {
 		file, title = "login", "Log in"
+		why, _, _ = strings.Cut(why, "; run `orchestrator console`") // the page says that at length
 	}
-	if err := v.page(file, title, nil); err != nil {
+	if err := v.page(file, title, why); err != nil {
 		slog.Error("the console's error page failed", "error", err)
 		http.Error(w, v.Failure.Message, v.Failure.Status())
 	}

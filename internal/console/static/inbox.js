@@ -9,9 +9,9 @@
 
   function settle(card, status, words) {
     card.dataset.status = status;
-    for (const button of card.querySelectorAll("button")) button.disabled = true;
     const outcome = card.querySelector(".outcome");
     if (!outcome) return;
+    for (const button of card.querySelectorAll("button")) button.disabled = true;
     const link = Object.assign(document.createElement("a"), { href: "/approvals/" + card.dataset.approval, textContent: "See the outcome" });
     outcome.replaceChildren(words + " ", link);
   }
