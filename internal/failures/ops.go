@@ -118,12 +118,12 @@ func (s *Service) find(ctx context.Context, repo string, since time.Time, before
 	return found, err
 }
 
-func (s *Service) list(ctx context.Context, call *registry.Call, in *ListInput) (out Listing, _ error) {
+func (s *Service) list(ctx context.Context, call *registry.Call, in *ListInput) (out Listing, err error) {
 	var since time.Time
 	if in.Hours > 0 {
 		since = time.Now().Add(-time.Duration(in.Hours) * time.Hour)
 	}
-	before, err := int64(math.MaxInt64), error(nil)
+	before := int64(math.MaxInt64)
 	if in.Cursor != "" {
 		if before, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil {
 			return out, fault.Invalid("cursor: %.40q is not from a page of failures; leave it out to start again", in.Cursor)
