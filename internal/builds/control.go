@@ -121,6 +121,15 @@ func (b *Build) plan(summary string, facts ...string) event.Plan {
 	return event.Plan{Proposal: event.Proposal{Preview: p, Basis: event.BasisOf(append(facts, b.startCommit, strconv.Itoa(b.number))...)}}
 }
 
+// basis stands for what a person decides on. A build's mere progress leaves it as it is.
+func (b *Build) basis() string {
+	facts := []string{strconv.Itoa(b.number), b.commit, strconv.FormatBool(b.autoMerge)}
+	for _, e := range b.escalations {
+		facts = append(facts, e.ID, e.Question)
+	}
+	return event.BasisOf(facts...)
+}
+
 func (b *Build) escalationIDs() (ids []string) {
 	for _, e := range b.escalations {
 		ids = append(ids, e.ID)

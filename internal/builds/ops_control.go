@@ -10,10 +10,16 @@ import (
 	"orchestrator/internal/registry"
 )
 
+// Expectation ties a decision to the build as its maker saw it.
+type Expectation struct {
+	Expected string `json:"expected,omitzero" jsonschema:"maxLength=128" jsonschema_description:"The basis from builds.get. If the build's has changed since, the call is a conflict."`
+}
+
 // ControlInput is the input of builds.control.
 type ControlInput struct {
 	Ref
 	Action Action `json:"action" jsonschema:"required,enum=pause,enum=cancel-pause,enum=resume,enum=auto-merge-on,enum=auto-merge-off,enum=abort,enum=discard" jsonschema_description:"What to do. cancel-pause withdraws a pause that has not taken hold; discard is for queued builds only."`
+	Expectation
 }
 
 // The kinds of ControlResult.
@@ -38,7 +44,7 @@ type ControlResult struct {
 }
 
 func (s *Service) control(ctx context.Context, call *registry.Call, in *ControlInput) (ControlResult, error) {
-	out, err := s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) { return b.control(in.Action, call.Intent.Actor) })
+	out, err := s.operate(ctx, call, &in.Ref, in.Expected, func(b *Build) (event.Plan, error) { return b.control(in.Action, call.Intent.Actor) })
 	if err == nil && in.Action == Discard && s.AfterDiscard != nil {
 		s.AfterDiscard(ctx, in.Repo.Repo, in.Slug)
 	}
@@ -57,6 +63,7 @@ type AnswerInput struct {
 	Text       string     `json:"text,omitzero" jsonschema_description:"The guidance, or the reason for another resolution. At most 16 KiB."`
 	Ceiling    int        `json:"ceiling,omitzero" jsonschema:"minimum=1,maximum=100" jsonschema_description:"For review-round-ceiling only: the rounds to allow."`
 	Body       string     `json:"body,omitzero" jsonschema_description:"For revise-spec only: the new spec, at most 64 KiB. By default the ticket's text."`
+	Expectation
 }
 
 // Canonicalise checks that the fields go with the resolution.
@@ -88,17 +95,20 @@ func (s *Service) answer(ctx context.Context, call *registry.Call, in *AnswerInp
 			return ControlResult{}, err
 		}
 	}
-	return s.operate(ctx, call, &in.Ref, func(b *Build) (event.Plan, error) { return b.answer(a) })
+	return s.operate(ctx, call, &in.Ref, in.Expected, func(b *Build) (event.Plan, error) { return b.answer(a) })
 }
 
 // operate writes an operator's decision about a build that must exist.
-func (s *Service) operate(ctx context.Context, call *registry.Call, ref *Ref, decide func(*Build) (event.Plan, error)) (ControlResult, error) {
+func (s *Service) operate(ctx context.Context, call *registry.Call, ref *Ref, expected string, decide func(*Build) (event.Plan, error)) (ControlResult, error) {
 	return aggregate.Write(ctx, s.store, ref.id(), call.Intent, func(tx *aggregate.Tx[*Build]) (ControlResult, error) {
 		b := tx.State
 		if b.seq == 0 {
 			return ControlResult{}, ref.missing()
 		}
 		plan, err := decide(b)
+		if err == nil && expected != "" && expected != b.basis() {
+			err = fault.New(fault.Conflict, "the attempt, commit, questions or auto-merge of build %s changed after you read it, so nothing was done; look at it again", b.slug)
+		}
 		if err == nil {
 			err = tx.Do(plan)
 		}

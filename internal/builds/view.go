@@ -70,6 +70,8 @@ type Detail struct {
 	// Controls and Resolutions are those of builds.control and builds.answer that would change the build now.
 	Controls    []Action     `json:"controls,omitempty"`
 	Resolutions []Resolution `json:"resolutions,omitempty"`
+	// Basis is for the expected of those two operations.
+	Basis string `json:"basis"`
 	// Seq is the latest event, and so a cursor for builds.events.
 	Seq       int64     `json:"seq"`
 	CreatedAt time.Time `json:"createdAt"`
@@ -88,7 +90,7 @@ func (b *Build) detail(now time.Time) Detail {
 		Commit: b.commit, Branch: b.branch, URL: b.url, Pending: b.pending, AutoMerge: b.autoMerge,
 		Runner:      Runner{b.heard, max(0, int64(now.Sub(b.heard)/time.Second))},
 		LastFailure: b.failure, PR: b.pr, Artifacts: b.latestArtifacts(), Escalations: b.escalations,
-		Controls: b.controls(), Resolutions: b.resolutions(), Seq: b.seq, CreatedAt: b.created, UpdatedAt: b.updated,
+		Controls: b.controls(), Resolutions: b.resolutions(), Basis: b.basis(), Seq: b.seq, CreatedAt: b.created, UpdatedAt: b.updated,
 	}
 }
 

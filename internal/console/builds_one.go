@@ -126,7 +126,12 @@ func writeBuild(v *visit, repo place, op string, in args) error {
 }
 
 func controlBuild(v *visit, repo place) error {
-	return writeBuild(v, repo, "builds.control", args{"action": v.field("action")})
+	action := builds.Action(v.field("action"))
+	in := args{"action": action}
+	if action != builds.Pause && action != builds.AutoMergeOff { // a brake must work from a stale page too
+		in["expected"] = v.field("expected")
+	}
+	return writeBuild(v, repo, "builds.control", in)
 }
 
 func rerunBuild(v *visit, repo place) error { return writeBuild(v, repo, "builds.rerun", args{}) }
@@ -134,7 +139,7 @@ func rerunBuild(v *visit, repo place) error { return writeBuild(v, repo, "builds
 // answerBuild takes one form with a button for each resolution, and passes on the fields that go with the one pressed.
 func answerBuild(v *visit, repo place) error {
 	resolution := builds.Resolution(v.field("resolution"))
-	in := args{"resolution": resolution, "text": v.field("text")}
+	in := args{"resolution": resolution, "text": v.field("text"), "expected": v.field("expected")}
 	if resolution == builds.ReviseSpec {
 		in["body"] = v.field("body")
 	}
