@@ -54,7 +54,7 @@ func (s *Service) Targets(ctx context.Context, repo string, action Action) (targ
 
 // Visit asks the build for the target's action, unless the build has changed so that the target no longer describes it.
 func (s *Service) Visit(ctx context.Context, intent aggregate.Intent, repo string, t Target) error {
-	_, err := s.operate(ctx, &registry.Call{Intent: intent}, &Ref{registry.Repo{Repo: repo}, t.Slug}, func(b *Build) (event.Plan, error) {
+	_, err := s.operate(ctx, &registry.Call{Intent: intent}, &Ref{registry.Repo{Repo: repo}, t.Slug}, "", func(b *Build) (event.Plan, error) {
 		action := t.Action
 		if action != Pause {
 			now, _ := b.target(Resume)
