@@ -128,7 +128,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	// So does what the address holds.
 	b.tolerate("status of 400", "status of 404")
 	for _, path := range []string{"/sessions/", "/approvals/", "/builds?repo=", "/tickets?state=", "/audit?tool="} {
-		b.load(chromedp.Navigate(s.URL + path + url.QueryEscape(line)))
+		b.load(chromedp.Navigate(b.origin + path + url.QueryEscape(line)))
 		check(path)
 	}
 

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -16,8 +17,19 @@ func TestALinkLogsOneBrowserIn(t *testing.T) {
 	second.tolerate("status of 401")
 
 	want(t, "the first use", first.load(chromedp.Navigate(link)), http.StatusOK)
-	want(t, "the address, which must not keep the code", evaluate[string](first, "location.href"), w.URL+"/")
+	want(t, "the address, which must not keep the code", evaluate[string](first, "location.href"), first.origin+"/")
 	want(t, "the cookies that script can read", evaluate[string](first, "document.cookie"), "")
+
+	sent := make(chan string, 8)
+	neighbour := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sent <- r.Header.Get("Cookie")
+		_, _ = w.Write([]byte("another server"))
+	}))
+	defer neighbour.Close()
+	first.tolerate("a request to " + neighbour.URL)
+	first.load(chromedp.Navigate(neighbour.URL))
+	want(t, "the cookies that another port gets", <-sent, "")
+	first.open("/")
 
 	want(t, "the second use", second.load(chromedp.Navigate(link)), http.StatusUnauthorized)
 	contains(t, second.text(), "has been used", "orchestrator console")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +25,7 @@ import (
 // patience bounds one action, so that a test that cannot go on says where it stood.
 const patience = 45 * time.Second
 
-// chromium is the one browser of all tests. It can resolve no name, so it reaches only the tests' own servers.
+// chromium is the one browser of all tests. It resolves only the daemons' own loopback names, so it reaches only the tests' own servers.
 var chromium = sync.OnceValues(func() (context.Context, error) {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath("chromium"), chromedp.DisableGPU,
@@ -35,7 +36,7 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 		// Each of these would start more processes for every window or page.
 		chromedp.Flag("disable-features", "Translate,InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"+
 			"PreloadTopChromeWebUI,SpareRendererForSitePerProcess,BackForwardCache,RenderDocument"),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE orchestrator-*.localhost"))...)
 	afterAll = stop
 	ctx, _ := chromedp.NewContext(allocator)
 	return ctx, chromedp.Do(ctx)
@@ -44,9 +45,10 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 // tab is a window with cookies of its own. A console error, which a breach of the content security
 // policy is too, or a request to anything but the daemon fails the test.
 type tab struct {
-	t      *testing.T
-	ctx    context.Context
-	origin string
+	address string // the daemon's, where links lead; origin becomes the console's own name
+	t       *testing.T
+	ctx     context.Context
+	origin  string
 
 	mu        sync.Mutex
 	problems  []string
@@ -61,7 +63,7 @@ func (w *world) newTab() *tab {
 	if err != nil {
 		w.t.Fatalf("starting chromium: %v", err)
 	}
-	b := &tab{t: w.t, origin: w.URL}
+	b := &tab{t: w.t, origin: w.URL, address: w.URL}
 	var closeTab context.CancelFunc
 	b.ctx, closeTab = chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithListener(b.observe))
 	w.t.Cleanup(func() {
@@ -88,6 +90,9 @@ func (w *world) browse(header ...string) *tab {
 	return b
 }
 
+// ownOrigin is where a login link takes a browser.
+var ownOrigin = regexp.MustCompile(`^http://orchestrator-\w+\.localhost:\d+`)
+
 func (b *tab) observe(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -104,7 +109,10 @@ func (b *tab) observe(event any) {
 		}
 	case *network.EventRequestWillBeSent:
 		// Chromium draws some of its own controls from data: addresses.
-		if to := e.Request.URL; !strings.HasPrefix(to, b.origin+"/") && !strings.HasPrefix(to, "data:") {
+		if own := ownOrigin.FindString(e.Request.URL); own != "" {
+			b.origin = own
+		}
+		if to := e.Request.URL; !strings.HasPrefix(to, b.origin+"/") && !strings.HasPrefix(to, b.address+"/") && !strings.HasPrefix(to, "data:") {
 			b.problems = append(b.problems, "a request to "+to)
 		}
 	case *cdppage.EventJavascriptDialogOpening:

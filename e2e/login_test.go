@@ -27,8 +27,15 @@ import (
 	"orchestrator/internal/modeltest"
 )
 
+// fetched is the head of a reply whose body has been read.
+type fetched struct {
+	StatusCode int
+	Header     http.Header
+	Cookies    []*http.Cookie
+}
+
 // fetch makes one request to the daemon, with no cookie jar and no redirect. A form makes it a POST.
-func (w *world) fetch(path, form string, headers ...string) (*http.Response, string) {
+func (w *world) fetch(path, form string, headers ...string) (fetched, string) {
 	w.t.Helper()
 	req, err := http.NewRequestWithContext(w.t.Context(), http.MethodGet, w.URL+path, strings.NewReader(form))
 	if err != nil {
@@ -48,7 +55,7 @@ func (w *world) fetch(path, form string, headers ...string) (*http.Response, str
 	}
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(resp.Body)
-	return resp, string(body)
+	return fetched{resp.StatusCode, resp.Header, resp.Cookies()}, string(body)
 }
 
 func (w *world) fetchStatus(path, form string, headers ...string) int {
@@ -103,7 +110,7 @@ func TestLoginLinkWorksOnceAndLeavesNoSecret(t *testing.T) {
 	head.Body.Close()
 	resp, _ := w.fetch(link, "")
 	want(t, "the page", resp.Header.Get("Location"), "/builds")
-	c := resp.Cookies()[0]
+	c := resp.Cookies[0]
 	want(t, "HttpOnly, Lax, Secure", []bool{c.HttpOnly, c.SameSite == http.SameSiteLaxMode, c.Secure}, "[true true false]")
 	cookie := []string{"Cookie", c.Name + "=" + c.Value}
 	w.restart()
@@ -131,6 +138,27 @@ func TestLoginLinkWorksOnceAndLeavesNoSecret(t *testing.T) {
 	for _, secret := range []string{link, keyed, c.Value} {
 		want(t, "a secret is stored", bytes.Contains(stored, []byte(secret[len(secret)-40:])), false)
 	}
+}
+
+func TestLoginGivesABrowserNoCookieOnASharedName(t *testing.T) {
+	w := start(t, once(say("Hi.")), "")
+	const approval = "01JB3ZZZZZZZZZZZZZZZZZZZZZ"
+	moved := func(link string) *url.URL {
+		resp, _ := w.fetch(link, "", "Sec-Fetch-Mode", "navigate", "Cookie", "orchestrator-wanted="+approval)
+		to, err := url.Parse(resp.Header.Get("Location"))
+		want(t, "the address", err, nil)
+		want(t, "a login on the shared name", slices.ContainsFunc(resp.Cookies, func(c *http.Cookie) bool { return c.Value != "" }), false)
+		return to
+	}
+	link := w.linkPath()
+	to := moved(link)
+	want(t, to.Host, regexp.MustCompile(`^orchestrator-[0-9a-f]{20}\.localhost:\d+$`).MatchString(to.Host), true)
+	resp, _ := w.fetch(to.RequestURI(), "", "Sec-Fetch-Mode", "navigate", "Host", to.Host)
+	want(t, "the page", resp.Header.Get("Location"), "/approvals/"+approval)
+	contains(t, resp.Header.Get("Set-Cookie"), "orchestrator-login-")
+	want(t, "a used link tells the name", moved(link).Host, "")
+	want(t, "the next login's name", moved(w.linkPath()).Host, to.Host)
+	want(t, "a viewer shares it", moved(w.linkPath("Orch-Access", "viewer")).Host == to.Host, false)
 }
 
 func TestLoginHoldsItsTokensAccessAndEndsWithIt(t *testing.T) {
@@ -260,11 +288,12 @@ func TestListeningBeyondLoopbackTakesTLSOrAProxy(t *testing.T) {
 	want(t, "the link's host", link.Scheme+" "+link.Hostname(), "https ops.example.com")
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, w.URL+link.RequestURI(), nil)
 	req.Host = link.Host
-	if resp, err = (&http.Transport{TLSClientConfig: trust}).RoundTrip(req); err != nil {
+	overTLS, err := (&http.Transport{TLSClientConfig: trust}).RoundTrip(req)
+	if err != nil {
 		t.Fatal(err)
 	}
-	resp.Body.Close()
-	contains(t, resp.Header.Get("Set-Cookie"), "__Host-", "Secure")
+	overTLS.Body.Close()
+	contains(t, overTLS.Header.Get("Set-Cookie"), "__Host-", "Secure")
 
 	nc, err := nats.Connect(w.NATSURL, nats.Token(w.Token), nats.Secure(trust))
 	if err != nil {

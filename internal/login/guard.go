@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/oklog/ulid/v2"
@@ -151,6 +152,14 @@ func (g *Guard) logIn(w http.ResponseWriter, r *http.Request) error {
 		redirect(w, "/")
 		return nil
 	}
+	wanted := g.wanted(r)
+	if link, ok := g.logins.unused(key); ok {
+		if host := g.site.ownHost(r, link.grant); host != "" {
+			g.site.clearCookie(w, r, wantedCookie)
+			redirect(w, "http://"+host+"/login?"+url.Values{"code": {string(key)}, "approval": {wanted}}.Encode())
+			return nil
+		}
+	}
 	l, page, err := g.logins.redeem(r.Context(), key)
 	if err != nil {
 		return err
@@ -161,14 +170,24 @@ func (g *Guard) logIn(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	g.site.setCookie(w, r, l.cookie(), string(l.secret), loginLife)
-	if wanted, err := r.Cookie(g.site.cookieName(r, wantedCookie)); err == nil {
+	if wanted != "" {
 		g.site.clearCookie(w, r, wantedCookie)
-		if id, err := ulid.ParseStrict(wanted.Value); err == nil {
-			page = cmp.Or(page, approvalPage+id.String())
-		}
+		page = cmp.Or(page, approvalPage+wanted)
 	}
 	redirect(w, cmp.Or(page, "/"))
 	return nil
+}
+
+// wanted is the approval that the browser asked for while it was logged out, here or under the name that it came from.
+func (g *Guard) wanted(r *http.Request) string {
+	asked := r.URL.Query().Get("approval")
+	if c, err := r.Cookie(g.site.cookieName(r, wantedCookie)); err == nil {
+		asked = cmp.Or(asked, c.Value)
+	}
+	if id, err := ulid.ParseStrict(asked); err == nil {
+		return id.String()
+	}
+	return ""
 }
 
 // Logout serves POST /logout.

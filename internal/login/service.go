@@ -82,6 +82,11 @@ func (s *Service) find(key secret) (*login, bool) {
 	return s.inForce(head.Summary.Logins, key, time.Now())
 }
 
+func (s *Service) unused(key secret) (*login, bool) {
+	head, _ := s.store.Head(key.ledger())
+	return s.inForce(head.Summary.Links, key, time.Now())
+}
+
 // redeem turns a link into a login. Of those who try at once, the one whose append lands gets it.
 func (s *Service) redeem(ctx context.Context, key secret) (l *login, page string, err error) {
 	spent := fault.Unauthenticated("this link has been used or has expired; run `orchestrator console` for a new one")

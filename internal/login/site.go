@@ -5,7 +5,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"orchestrator/internal/tokens"
 )
 
 // Site is how browsers reach the daemon.
@@ -37,10 +40,26 @@ func (s Site) serves(r *http.Request) bool {
 	switch ip := net.ParseIP(host); {
 	case host == "":
 		return false
-	case host == "localhost", ip.IsLoopback(), local != nil && local.IP.Equal(ip), host == hostOf(s.Listen), host == hostOf(s.public().Host):
+	case host == "localhost", strings.HasSuffix(host, ".localhost"), ip.IsLoopback(), local != nil && local.IP.Equal(ip), host == hostOf(s.Listen), host == hostOf(s.public().Host):
 		return true
 	}
 	return s.Certificate != nil && s.Certificate.VerifyHostname(host) == nil
+}
+
+// ownHost is where a browser must go before it is given a cookie, or empty if it may stay. Browsers send a
+// host's cookies to all of its ports, and every local server shares the loopback names. The new name cannot
+// be guessed, or such a server could send the browser to its own port under it.
+func (s Site) ownHost(r *http.Request, link grant) string {
+	shared := slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, hostOf(r.Host))
+	// Other clients may not resolve the name, and do not roam.
+	if !shared || s.URL != "" || s.secure(r) || r.Header.Get("Sec-Fetch-Mode") != "navigate" {
+		return ""
+	}
+	name := "orchestrator-" + tokens.Hash("host " + string(link.Level) + link.Credential)[:20] + ".localhost"
+	if _, port, err := net.SplitHostPort(r.Host); err == nil {
+		return net.JoinHostPort(name, port)
+	}
+	return name
 }
 
 // secure reports whether the browser is on https. A false X-Forwarded-Proto harms only its sender.
