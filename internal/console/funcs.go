@@ -29,7 +29,6 @@ func funcs() template.FuncMap {
 		"duration": duration,       // of a time.Duration
 		"millis":   func(ms int64) string { return duration(time.Duration(ms) * time.Millisecond) },
 		"number":   number,                                                      // 12,345
-		"dollars":  dollars,                                                     // $1.23
 		"count":    render.Count,                                                // count 3 "step"
 		"line":     text.Line,                                                   // line .Title 80
 		"sentence": sentence,                                                    // a failure's message, with a capital and a full stop
@@ -73,13 +72,6 @@ func duration(d time.Duration) string {
 
 // number takes an integer of any type.
 func number(n any) string { return message.NewPrinter(language.English).Sprintf("%d", n) }
-
-func dollars(amount float64) string {
-	if amount > 0 && amount < 0.1 {
-		return fmt.Sprintf("$%.4f", amount)
-	}
-	return message.NewPrinter(language.English).Sprintf("$%.2f", amount)
-}
 
 func sentence(s string) string {
 	// A message may start with the name of a field or an operation, whose case matters.

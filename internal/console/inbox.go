@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"orchestrator/internal/feed"
+	"orchestrator/internal/follow"
 	"orchestrator/internal/sessions"
 )
 
@@ -112,11 +113,11 @@ func (n *approvalNews) serve(v *visit) error {
 	}
 	stream := v.stream()
 	var due <-chan time.Time
-	for alive := stream.send("waiting", "", now); alive; {
+	for alive := stream.send("waiting", now); alive; {
 		select {
 		case <-v.r.Context().Done():
 			alive = false
-		case <-time.After(heartbeat):
+		case <-time.After(follow.Defaults.KeepAlive):
 			alive = stream.ping()
 		case <-wake:
 			if due == nil {
@@ -125,7 +126,7 @@ func (n *approvalNews) serve(v *visit) error {
 		case <-due:
 			due = nil
 			now, err = v.waitingNow()
-			alive = err == nil && stream.send("waiting", "", now)
+			alive = err == nil && stream.send("waiting", now)
 		}
 	}
 	return nil

@@ -8,12 +8,10 @@ import (
 	"time"
 
 	"orchestrator/internal/fault"
+	"orchestrator/internal/gate"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/tokens"
 )
-
-// piece is how much of a body or a reply must get through within limits.stall.
-const piece = 256 << 10
 
 // upload is a call that has been let in. It holds room at the gate for its body.
 type upload struct {
@@ -90,7 +88,7 @@ func (f *Face) reserve(r *http.Request, u *upload) error {
 func (f *Face) read(w http.ResponseWriter, r *http.Request, u *upload) error {
 	// The spare byte lets a read see the end of the body.
 	body := make([]byte, 0, u.held+1)
-	for due := piece; ; {
+	for due := gate.Piece; ; {
 		if len(body) == cap(body) {
 			room := min(max(2*len(body), 1<<10), u.limit)
 			if err := f.gate.Grow(u.held, room); err != nil {
@@ -112,7 +110,7 @@ func (f *Face) read(w http.ResponseWriter, r *http.Request, u *upload) error {
 		case err != nil:
 			return fault.Invalid("the request's body broke off after %d bytes; send it again", len(body))
 		case len(body) >= due:
-			due = len(body) + piece
+			due = len(body) + gate.Piece
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(f.limits.stall))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"orchestrator/internal/fault"
+	"orchestrator/internal/gate"
 	"orchestrator/internal/tokens"
 )
 
@@ -61,7 +62,7 @@ type pacedWriter struct {
 func (w pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w pacedWriter) Write(data []byte) (int, error) {
-	if err := w.face.write(w.ResponseWriter, data); err != nil {
+	if err := gate.Write(w.ResponseWriter, data, w.face.limits.stall); err != nil {
 		return 0, err
 	}
 	return len(data), nil

@@ -6,11 +6,11 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
 	"orchestrator/internal/fault"
+	"orchestrator/internal/gate"
 )
 
 // A refused body is read and dropped within these bounds, because many clients
@@ -26,18 +26,7 @@ func (f *Face) reply(w http.ResponseWriter, status int, body []byte) {
 	h := w.Header()
 	h["Content-Type"], h["Content-Length"] = jsonType, []string{strconv.Itoa(len(body))}
 	w.WriteHeader(status)
-	_ = f.write(w, body) // the client has gone, and there is nobody else to tell
-}
-
-// write gives up on a client that stops reading.
-func (f *Face) write(w http.ResponseWriter, data []byte) error {
-	for part := range slices.Chunk(data, piece) {
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(f.limits.stall))
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
-	}
-	return nil
+	_ = gate.Write(w, body, f.limits.stall) // the client has gone, and there is nobody else to tell
 }
 
 func (f *Face) fail(w http.ResponseWriter, failure *fault.Error) {
