@@ -41,7 +41,7 @@ func TestDemoApproves(t *testing.T) {
 func TestDemoNight(t *testing.T) {
 	newWorld(t).demo(func(w *world) result { return w.run("demo", "--night", "--json") }).exits(0).
 		is("failures", "41", "tickets", "4", "messages.#", "1", "modelCalls", "14").
-		says("stand-in", "41 failures", "40 from 3 flakes", "1 real break", "TestDiscount")
+		says("stand-in", "41 failures", "40 from 3 flakes", "1 real break", "TestDiscount", "/login?code=")
 }
 
 func TestDemoDenies(t *testing.T) {

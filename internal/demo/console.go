@@ -9,11 +9,11 @@ import (
 	"orchestrator/internal/session"
 )
 
-func (s *story) showConsole(ctx context.Context) error {
+func (s *story) showConsole(ctx context.Context, use string) error {
 	link, err := s.client.ConsoleLink(ctx, "", client.Options{})
 	if err == nil {
 		s.Out.Linef(render.Cyan, "$ orchestrator console")
-		s.say("%s\nWhile the demo runs, that link opens the console, where you can answer too.", link.URL)
+		s.say("%s\nWhile the demo runs, that link opens the console, where you can %s.", link.URL, use)
 	}
 	return err
 }

@@ -217,7 +217,7 @@ func (s *story) crash(ctx context.Context) (err error) {
 		return errors.New("the restarted daemon does not have the session as it was")
 	}
 	s.say("A new daemon is up (pid %d). It has read back all %d events of the session,\nwhich is still %s.", s.daemon.Pid(), after.Value.Seq, string(after.Value.Status))
-	return s.showConsole(ctx)
+	return s.showConsole(ctx, "answer too")
 }
 
 func (s *story) decide(ctx context.Context) error {

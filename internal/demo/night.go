@@ -15,6 +15,7 @@ import (
 
 	"orchestrator/internal/builds"
 	"orchestrator/internal/client"
+	"orchestrator/internal/prompt"
 	"orchestrator/internal/render"
 	"orchestrator/internal/session"
 	"orchestrator/internal/sessions"
@@ -71,7 +72,7 @@ func PlayNight(ctx context.Context, o Options) (_ Night, err error) {
 		return Night{}, err
 	}
 	defer func() { err = cmp.Or(err, n.close()) }()
-	for _, part := range []func(context.Context) error{n.evening, n.failAll, n.morning, n.bill} {
+	for _, part := range []func(context.Context) error{n.evening, n.failAll, n.morning, n.bill, n.linger} {
 		if err := part(ctx); err != nil {
 			return n.Night, err
 		}
@@ -96,8 +97,26 @@ func (n *night) evening(ctx context.Context) error {
 		return err
 	}
 	n.say("It is up (pid %d).", n.daemon.Pid())
-	_, err = n.call(ctx, "notes.write", client.Input{"document": nightNotes})
-	return err
+	if _, err = n.call(ctx, "notes.write", client.Input{"document": nightNotes}); err != nil {
+		return err
+	}
+	return n.showConsole(ctx, "watch the failures become tickets")
+}
+
+// linger keeps the console up for someone at a terminal, since the night is over in seconds.
+func (n *night) linger(ctx context.Context) error {
+	if n.In == nil || n.Pause == 0 {
+		return nil
+	}
+	n.heading(ctx, "Look around")
+	if err := n.showConsole(ctx, "read the failures, tickets and sessions"); err != nil {
+		return err
+	}
+	for {
+		if reply, err := n.In.Ask(ctx, n.Out, "End the demo? [y]"); err != nil || reply == prompt.Yes {
+			return ctx.Err() // the end of the input is as good as a yes
+		}
+	}
 }
 
 func (n *night) failAll(ctx context.Context) error {
