@@ -81,6 +81,20 @@ func consoleBuilds(t *testing.T, w *world, v visitor) {
 	want(t, "the guidance", events.Get(`events.#(type=="escalation.answered").payload.text`).Str, "one\ntwo")
 	answered(t, v.submit(answer, "resolution", "guidance", "text", "too late"), http.StatusUnprocessableEntity, "Your answer was not sent", "too late")
 
+	seen := func() string { return captured(v.page("/builds/b1"+inRepo), `name="expected" value="([^"]+)"`)[0] }
+	w.report("b1", "escalation.raised", in{"id": "q2", "question": "Use tabs?"})
+	stale := seen()
+	w.report("b1", "escalation.raised", in{"id": "q3", "question": "Drop the table?"})
+	answered(t, v.submit(answer, "resolution", "guidance", "text", "yes", "expected", stale), http.StatusConflict, "Drop the table?", "yes</textarea>")
+	answered(t, v.submit(answer, "resolution", "guidance", "text", "no", "expected", seen()), http.StatusOK)
+	stale = seen()
+	w.ok("builds.report", in{"repo": repo, "slug": "b1", "type": "commit.pushed", "commit": "abcdef1"})
+	answered(t, v.submit(control, "action", "auto-merge-on", "expected", stale), http.StatusConflict, "nothing was done")
+	fresh := seen()
+	w.report("b1", "phase.started", in{"phase": "lint"})
+	answered(t, v.submit(control, "action", "auto-merge-on", "expected", fresh), http.StatusOK)
+	answered(t, v.submit(control, "action", "auto-merge-off", "expected", stale), http.StatusOK)
+
 	for range 2 { // a page that is out of date does not toggle it back
 		answered(t, v.submit("/builds/settings"+inRepo, "setting", "intake", "enabled", "false"), http.StatusOK)
 		want(t, "intake", w.ok("repository.status", in{"repo": repo}).Get("intake").Bool(), false)

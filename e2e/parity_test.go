@@ -80,6 +80,7 @@ var parityCases = [][3]string{
 	{"sessions.wake", `{"session":"$F","globs":["never.*"]}`, `{"session":"none","globs":[]}`},
 	{"sessions.post", `{"session":"$F","text":"CALL tickets_move {\"id\":\"T-1\",\"state\":\"done\"}","waitSeconds":60}`, `{"session":"none","text":"x"}`},
 	{"approvals.list", `{"repo":"$R"}`, `{"repo":"not a url"}`},
+	{"approvals.get", `{"id":"$(approvals.0.id)"}`, `{"id":"none"}`},
 	{"approvals.answer", `{"id":"$(approvals.0.id)","decision":"deny","waitSeconds":60}`, `{"id":"none","decision":"deny"}`},
 	{"sessions.events", `{"session":"$F","limit":3}`, `{"session":"none"}`},
 	{"sessions.post", `{"session":"$F","text":"FAIL","waitSeconds":60}`, `{"session":"$F"}`},
@@ -129,7 +130,7 @@ func (w *world) parityFaces() []*parityFace {
 			w.t.Fatal(err)
 		}
 	}
-	nc := w.connect()
+	nc, api := w.connect(), w.openAPI()
 	over := func(a agent) func(op, input string) (gjson.Result, bool) {
 		return func(op, input string) (gjson.Result, bool) { return a.try(op, input, nil) }
 	}
@@ -137,6 +138,7 @@ func (w *world) parityFaces() []*parityFace {
 		{call: func(op, input string) (gjson.Result, bool) {
 			r, err := w.Do(w.t.Context(), op, input)
 			check(err)
+			api.check(op, input, r)
 			return r.Result, r.Status == 200
 		}},
 		{call: func(op, input string) (gjson.Result, bool) {
