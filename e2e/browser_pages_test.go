@@ -28,6 +28,7 @@ const layoutFaults = `(() => {
 		const wide = all("body *").filter(e => e.scrollWidth > e.clientWidth && getComputedStyle(e).overflowX == "visible")
 		faults.push("it is " + root.scrollWidth + " px wide; see " + wide.slice(-3).map(tag).join(" "))
 	}
+	faults.push(...all(".top nav a").filter(a => a.getBoundingClientRect().right > root.clientWidth + 1).map(a => "the section " + a.text + " is out of sight"))
 	if (all("h1").length != 1) faults.push("it has " + all("h1").length + " h1 elements")
 	if (!document.title || !root.lang || all("main").length != 1) faults.push("it lacks a title, a language or one main element")
 	const ids = all("[id]").map(e => e.id)
@@ -44,12 +45,16 @@ func TestEveryPage(t *testing.T) {
 	t.Parallel()
 	t.Run("full", func(t *testing.T) {
 		s := startFull(t, "")
-		s.browse().inspectAll("full", s.pages())
+		s.browse().inspectAll("full", append(s.pages(), consolePage{"approval-edit", "/approvals/" + s.notesApproval + "?edit=1"},
+			consolePage{"approval-edit-build", "/approvals/" + s.abortApproval + "?edit=1"}))
 	})
 	t.Run("empty", func(t *testing.T) {
 		w := start(t, once(say("Hello.")), "")
 		b := w.browse()
-		b.inspectAll("empty", listPages)
+		b.inspectAll("empty", []consolePage{{"no-repository", "/builds"}})
+		for _, p := range listPages {
+			b.inspectAll("empty", []consolePage{{p.name, p.path + inRepo}})
+		}
 		b.inspectError(consolePage{"missing", "/sessions/none"}, http.StatusNotFound)
 		w.newTab().inspectError(consolePage{"login", "/"}, http.StatusUnauthorized)
 	})

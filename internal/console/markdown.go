@@ -13,6 +13,7 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/renderer"
 	"github.com/yuin/goldmark/renderer/html"
+	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 )
 
@@ -31,6 +32,7 @@ var converter = sync.OnceValue(func() goldmark.Markdown {
 		goldmark.WithParser(parser.NewParser(
 			parser.WithBlockParsers(without(parser.DefaultBlockParsers(), isHTML)...),
 			parser.WithInlineParsers(without(parser.DefaultInlineParsers(), isHTML)...),
+			parser.WithASTTransformers(util.Prioritized(headings{}, 0)),
 			parser.WithParagraphTransformers(parser.DefaultParagraphTransformers()...))),
 		goldmark.WithExtensions(extension.Linkify, extension.Strikethrough, extension.TaskList,
 			extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute))),
@@ -77,6 +79,18 @@ func markdown(s string) template.HTML {
 		return `<pre class="plain">` + visible(s) + `</pre>`
 	}
 	return template.HTML(b.String()) //nolint:gosec // the converter escapes all text
+}
+
+// headings puts a text's headings below those of the page (h1) and of its card (h2).
+type headings struct{}
+
+func (headings) Transform(doc *ast.Document, _ text.Reader, _ parser.Context) {
+	_ = ast.Walk(doc, func(n ast.Node, entering bool) (ast.WalkStatus, error) {
+		if h, ok := n.(*ast.Heading); ok && entering {
+			h.Level = min(h.Level+2, 6)
+		}
+		return ast.WalkContinue, nil
+	})
 }
 
 // links renders links and images alike as links, and only to the web or to mail.

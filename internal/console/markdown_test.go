@@ -17,7 +17,7 @@ var _ = flag.Set("rapid.seed", "1")
 
 var allowedMarkup = map[string][]string{
 	"p": nil, "br": nil, "hr": nil, "em": nil, "strong": nil, "del": nil, "blockquote": nil, "ul": nil, "li": nil, "ol": {"start"},
-	"h1": nil, "h2": nil, "h3": nil, "h4": nil, "h5": nil, "h6": nil, "pre": {"class"}, "code": {"class"}, "span": {"class"},
+	"h3": nil, "h4": nil, "h5": nil, "h6": nil, "pre": {"class"}, "code": {"class"}, "span": {"class"},
 	"table": nil, "thead": nil, "tbody": nil, "tr": nil, "th": {"align"}, "td": {"align"},
 	"a": {"href", "rel"}, "input": {"type", "checked", "disabled"},
 }
@@ -60,6 +60,7 @@ func TestMarkdownKeepsWhatItDoesNotRender(t *testing.T) {
 		"<b>x</b> **y**":                    "<p>&lt;b&gt;x&lt;/b&gt; <strong>y</strong></p>\n",
 		"<div>\nx":                          "<p>&lt;div&gt;<br>\nx</p>\n",
 		"![cat](https://example.com/c.png)": `<p><a href="https://example.com/c.png" rel="noreferrer">[image] cat</a></p>` + "\n",
+		"# a\n> ## b\n##### c":              "<h3>a</h3>\n<blockquote>\n<h4>b</h4>\n</blockquote>\n<h6>c</h6>\n",
 		"[out](/logout)":                    "<p>out</p>\n",
 	} {
 		if got := string(markdown(text)); got != want {

@@ -35,11 +35,6 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// On a phone the sections scroll sideways.
-for (const here of document.querySelectorAll(".top [aria-current]")) {
-  here.parentNode.scrollLeft = here.offsetLeft - (here.parentNode.clientWidth - here.clientWidth) / 2;
-}
-
 // A fold with data-load fetches its content when it is first opened.
 document.addEventListener("toggle", async ({ target: fold }) => {
   if (!fold.open || !fold.dataset.load) return;
