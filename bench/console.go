@@ -24,7 +24,8 @@ func (b *bench) console() error {
 	approvals, listErr := b.call("approvals.list", in{"limit": 1})
 	events, eventsErr := b.call("sessions.events", in{"session": "long"})
 	step := events.Get(`events.#(type=="step.completed").seq`).String()
-	if err = errors.Join(err, listErr, eventsErr, b.do("notes.write", in{"repo": busy, "document": prose(int(b.ids.Add(1)))}), b.restart()); err != nil {
+	notes, notesErr := b.call("notes.write", in{"repo": busy, "document": prose(int(b.ids.Add(1)))})
+	if err = errors.Join(err, listErr, eventsErr, notesErr, b.restart()); err != nil {
 		return err
 	}
 	link, err := b.ConsoleLink()
@@ -53,7 +54,7 @@ func (b *bench) console() error {
 		{"tickets", "/tickets" + inBusy},
 		{"a ticket", "/tickets/T-1" + inBusy},
 		{"notes", "/notes" + inBusy},
-		{"a revision of the notes", "/notes/1" + inBusy},
+		{"a revision of the notes", "/notes/" + notes.Get("revision").String() + inBusy},
 		{"usage", "/usage"},
 		{"audit", "/audit"},
 	} {
