@@ -182,6 +182,7 @@ func (s *Store[S, M]) load(ctx context.Context, e *entry[S], behind bool) error 
 			return err
 		}
 		if behind && c.Pos > e.announced {
+			c.Foreign = true
 			s.announce(c)
 		}
 	}
@@ -199,18 +200,22 @@ func (s *Store[S, M]) replay(ctx context.Context, f *fold[S], r eventlog.Record,
 	if err != nil {
 		return c, err
 	}
+	return c, s.apply(f, c, through)
+}
+
+func (s *Store[S, M]) apply(f *fold[S], c Commit[M], through int64) error {
 	for _, ev := range c.Events {
 		if f.seq == through {
 			break
 		}
 		if ev.Seq != f.seq+1 {
-			return c, damaged(r, fmt.Errorf("event %d follows event %d", ev.Seq, f.seq))
+			return damaged(eventlog.Record{Name: s.Name(c.ID), Pos: c.Pos}, fmt.Errorf("event %d follows event %d", ev.Seq, f.seq))
 		}
 		f.state.Apply(ev)
 		f.seq++
 	}
 	f.note(c.Pos, c.key, c.checkpoint != nil)
-	return c, nil
+	return nil
 }
 
 func damaged(r eventlog.Record, cause error) error {

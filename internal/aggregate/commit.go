@@ -40,6 +40,8 @@ type Commit[M any] struct {
 	Lines []jsontext.Value
 	// Call is the record of the call that made the commit, if it had a Witness.
 	Call jsontext.Value
+	// Foreign marks another daemon's commit, or one of ours that landed after its writer gave up.
+	Foreign bool
 
 	key        string
 	result     jsontext.Value

@@ -73,12 +73,16 @@ type Set struct {
 	Log    *eventlog.Log
 	stores map[string]member
 	kinds  []string // the indexed ones
+	// tail is nil unless the log is shared.
+	tail *eventlog.Tail
 
 	draining chan struct{}
 }
 
 type member interface {
 	index(eventlog.Record) error
+	indexed(id string) bool
+	follow(context.Context, eventlog.Record) error
 	sweep(context.Context) int
 	warm(context.Context)
 	takeUncopied(map[eventlog.Name]uint64)
@@ -112,11 +116,22 @@ func (set *Set) Load(ctx context.Context) error {
 	if len(set.kinds) == 0 {
 		return nil
 	}
-	return set.Log.Heads(ctx, set.kinds, func(r eventlog.Record) {
-		if err := set.stores[r.Name.Kind].index(r); err != nil {
+	var last uint64
+	shared := set.Log.Shared()
+	err := set.Log.Heads(ctx, set.kinds, func(r eventlog.Record) error {
+		s := set.stores[r.Name.Kind]
+		if last = r.Pos; shared && s.indexed(r.Name.ID) { // another daemon has written meanwhile
+			return set.follow(ctx, r)
+		}
+		if err := s.index(r); err != nil {
 			slog.Error("an aggregate is left out of the index", "error", err)
 		}
+		return nil
 	})
+	if shared {
+		set.tail = set.Log.Tail(last)
+	}
+	return err
 }
 
 // Sweep drops the folds that have not been used since the sweep before, and
@@ -151,8 +166,8 @@ func (s *Store[S, M]) Name(id string) eventlog.Name { return eventlog.Name{Kind:
 
 // Observe registers f, before Load, for each new commit once it is on disk. For
 // an indexed kind, Load also calls it with each aggregate's summary and no
-// events. One aggregate's commits come in order, under its lock: f must not
-// block, nor read or write that aggregate.
+// events, and Follow with other daemons' commits. One aggregate's commits come in
+// order, under its lock: f must not block, nor read or write that aggregate.
 func (s *Store[S, M]) Observe(f func(Commit[M])) { s.observers = append(s.observers, f) }
 
 // Head looks an aggregate up in the index.
@@ -182,6 +197,11 @@ func (s *Store[S, M]) retally(id string, after M) {
 	for _, f := range s.tallies {
 		f(s.heads[id].Summary, after)
 	}
+}
+
+func (s *Store[S, M]) indexed(id string) bool {
+	_, ok := s.Head(id)
+	return ok
 }
 
 func (s *Store[S, M]) index(r eventlog.Record) error {

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -41,6 +42,11 @@ func (l *Log) Append(name Name, after uint64, data []byte) (uint64, error) {
 func (l *Log) Recent() uint64 { return l.recent.Load() }
 
 func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byte) (uint64, error) {
+	if l.opts.Fence != nil {
+		if err := l.opts.Fence(); err != nil {
+			return 0, fault.Unavailable(err)
+		}
+	}
 	msg := &nats.Msg{Subject: subject, Data: data, Header: nats.Header{
 		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)},
 	}}
@@ -61,17 +67,16 @@ func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byt
 			return 0, retryable(err)
 		}
 		// An earlier attempt of ours may be what is there, or may be about to land.
-		there, err := s.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject))
+		there, findErr := l.find(ctx, s, query{Seq: after + 1, Next: subject})
 		switch {
-		case err != nil:
-			return 0, err
+		case findErr != nil || there.Seq == 0:
+			return 0, cmp.Or(findErr, err)
 		case bytes.Equal(there.Data, data):
-			return there.Sequence, nil
+			return there.Seq, nil
 		}
 		return 0, backoff.Permanent(ErrConflict)
 	}
-	pos, err := backoff.RetryWithData(attempt, backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(5*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(l.opts.Patience)))
+	pos, err := backoff.RetryWithData(attempt, l.patience())
 	if err != nil && !errors.Is(err, ErrConflict) {
 		return 0, fault.Unavailable(err)
 	}

@@ -4,10 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
@@ -56,11 +53,11 @@ func (l *Log) ReadBlob(ctx context.Context, owner Name, b Blob, offset, limit in
 	for at := offset; at < end; at = offset + int64(len(out)) {
 		index := at / chunkSize
 		start := index * chunkSize
-		m, err := l.blobs.GetLastMsgForSubject(ctx, chunkSubject(owner, b, index))
-		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && int64(len(m.Data)) != min(chunkSize, b.Size-start) {
+		m, err := l.find(ctx, l.blobs, query{Last: chunkSubject(owner, b, index)})
+		if err != nil {
+			return nil, err
+		} else if int64(len(m.Data)) != min(chunkSize, b.Size-start) {
 			return nil, fault.New(fault.Internal, "part %d of blob %s of %s is missing from the store", index, b.Hash, owner).WithCode(fault.CodeDamaged)
-		} else if err != nil {
-			return nil, unavailable(ctx, err)
 		}
 		out = append(out, m.Data[at-start:min(chunkSize, end-start)]...)
 	}

@@ -84,7 +84,7 @@ func (c *copies) belongTo(ctx context.Context, l *Log) bool {
 			return nil
 		}
 		pos, data := b.Cursor().Last()
-		m, err := l.log.GetMsg(ctx, binary.BigEndian.Uint64(pos))
+		m, err := l.At(ctx, binary.BigEndian.Uint64(pos))
 		if err == nil && !bytes.Equal(m.Data, data) {
 			err = errors.New("another log")
 		}

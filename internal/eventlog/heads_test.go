@@ -17,7 +17,7 @@ func TestHeadsLargerThanOnePullAllArrive(t *testing.T) {
 		}
 	}
 	seen := map[string]bool{}
-	err := log.Heads(t.Context(), []string{"thing"}, func(r eventlog.Record) { seen[r.Name.ID] = true })
+	err := log.Heads(t.Context(), []string{"thing"}, func(r eventlog.Record) error { seen[r.Name.ID] = true; return nil })
 	if err != nil || len(seen) != aggregates {
 		t.Fatalf("%d heads: %v", len(seen), err)
 	}

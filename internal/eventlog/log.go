@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,8 +26,6 @@ const (
 	BlobStream = "ORCH_BLOBS"
 
 	formatKey = "orchestrator.format"
-	// partitions is part of the format: it decides each aggregate's subject.
-	partitions = 32
 )
 
 // Options adjust a Log. The zero value is right for one server.
@@ -40,6 +37,10 @@ type Options struct {
 	Patience time.Duration
 	// CacheFile, if set, keeps local copies of long histories.
 	CacheFile string
+	// Daemon, if set, names this daemon among several that share the log. It is one subject token.
+	Daemon string
+	// Fence, if set, is asked before each append, and may hold it up or refuse it.
+	Fence func() error
 }
 
 // Log is the store. It is safe for concurrent use.
@@ -50,6 +51,7 @@ type Log struct {
 	js         jetstream.JetStream
 	log, blobs jetstream.Stream
 	opts       Options
+	replicas   int
 	group      group
 	copies     *copies
 	copying    sync.Mutex // keeps a copy in progress from bringing back what is purged
@@ -73,6 +75,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts Options) (*Log, error) {
 		return nil, err
 	}
 	l.recent.Store(l.log.CachedInfo().State.LastSeq)
+	l.replicas = l.log.CachedInfo().Config.Replicas
 	if l.blobs, err = l.openStream(ctx, BlobStream, "blob.>"); err != nil {
 		return nil, err
 	}
@@ -94,11 +97,12 @@ func (l *Log) Close() {
 func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {
 	s, err := l.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		s, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{subjects}, Storage: jetstream.FileStorage, Replicas: l.opts.Replicas,
+		config, _ := l.fitted(jetstream.StreamConfig{
+			Name: name, Subjects: []string{subjects}, Storage: jetstream.FileStorage,
 			AllowDirect: true, AllowAtomicPublish: true, DenyDelete: true,
 			Metadata: map[string]string{formatKey: strconv.Itoa(Format)},
 		})
+		s, err = l.js.CreateStream(ctx, config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", name, err)
@@ -109,11 +113,30 @@ func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.
 	case format > Format:
 		return nil, fmt.Errorf("the store has format %d and this binary reads up to format %d; run a newer orchestrator", format, Format)
 	}
+	if config, changed := l.fitted(s.CachedInfo().Config); changed {
+		if s, err = l.js.UpdateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("give stream %s %d replicas and let daemons follow it: %w", name, config.Replicas, err)
+		}
+	}
 	return s, nil
 }
 
+// fitted adds what the options call for to a stream's config. It never takes replicas away.
+func (l *Log) fitted(c jetstream.StreamConfig) (_ jetstream.StreamConfig, changed bool) {
+	if l.opts.Replicas > max(c.Replicas, 1) {
+		c.Replicas, changed = l.opts.Replicas, true
+	}
+	if l.Shared() && c.Name == LogStream && c.RePublish == nil {
+		c.RePublish, changed = &jetstream.RePublish{Source: "log.>", Destination: announced + "log.>"}, true
+	}
+	return c, changed
+}
+
+// Shared reports whether other daemons may write the log too.
+func (l *Log) Shared() bool { return l.opts.Daemon != "" }
+
 // Replicas is how many copies of the log the server keeps.
-func (l *Log) Replicas() int { return l.log.CachedInfo().Config.Replicas }
+func (l *Log) Replicas() int { return l.replicas }
 
 // Name identifies an aggregate. Kind may have dots, so that related kinds can be
 // read together; ID is one subject token.
@@ -122,8 +145,7 @@ type Name struct{ Kind, ID string }
 func (n Name) String() string { return n.Kind + "." + n.ID }
 
 func (n Name) subject() string {
-	partition := crc32.ChecksumIEEE([]byte(n.ID)) % partitions
-	return "log." + strconv.Itoa(int(partition)) + "." + n.Kind + "." + n.ID
+	return "log." + strconv.Itoa(partitionOf(n.ID)) + "." + n.Kind + "." + n.ID
 }
 
 // valid keeps wildcards out of subjects whatever a caller forgot to check.

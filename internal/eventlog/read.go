@@ -1,13 +1,11 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
-	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
 	"orchestrator/internal/fault"
@@ -50,56 +48,75 @@ func (l *Log) ReadAll(ctx context.Context, after uint64) iter.Seq2[Record, error
 
 // At returns the commit at a position, which has Pos 0 if there is none.
 func (l *Log) At(ctx context.Context, pos uint64) (Record, error) {
-	m, err := l.log.GetMsg(ctx, pos)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return Record{}, nil
-	} else if err != nil {
-		return Record{}, unavailable(ctx, err)
-	}
-	return Record{Name: nameOf(m.Subject), Pos: m.Sequence, Data: m.Data}, nil
+	m, err := l.find(ctx, l.log, query{Seq: pos})
+	return m.record(), err
 }
 
 // scan uses direct gets, which leave no consumer behind when the daemon dies.
 func (l *Log) scan(ctx context.Context, filter string, after, through uint64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for through == 0 || after < through {
-			page, more, err := l.page(ctx, filter, after)
+			page, err := insist(ctx, l, func(ctx context.Context) (page, error) { return l.page(ctx, filter, after, through) })
 			if err != nil {
-				yield(Record{}, unavailable(ctx, err))
+				yield(Record{}, err)
 				return
 			}
-			for _, r := range page {
+			for _, r := range page.records {
 				if through != 0 && r.Pos > through || !yield(r, nil) {
 					return
 				}
 				after = r.Pos
 			}
-			if !more {
+			if !page.more {
 				return
 			}
 		}
 	}
 }
 
-func (l *Log) page(ctx context.Context, filter string, after uint64) (page []Record, more bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, l.opts.Patience)
-	defer cancel()
+type page struct {
+	records []Record
+	more    bool
+}
+
+// page has the leader confirm that a replica's last commit is the last, unless it is far enough anyway.
+func (l *Log) page(ctx context.Context, filter string, after, through uint64) (page, error) {
+	p, err := l.directPage(ctx, filter, after)
+	if n := len(p.records); n > 0 {
+		after = p.records[n-1].Pos
+	}
+	if err != nil || p.more || !l.replicated() || through != 0 && after >= through {
+		return p, err
+	}
+	next, err := l.getFromLeader(ctx, l.log, query{Seq: after + 1, Next: filter})
+	if err != nil || next.Seq != 0 {
+		return page{append(p.records, next.record()), true}, err
+	}
+	if through != 0 { // a server that is cut off takes some seconds to learn that it no longer leads
+		if end, err := l.End(ctx); err != nil || end < through {
+			return p, cmp.Or(err, errors.New("the server that answers is behind"))
+		}
+	}
+	return p, nil
+}
+
+func (l *Log) directPage(ctx context.Context, filter string, after uint64) (p page, _ error) {
 	msgs, err := jetstreamext.GetBatch(ctx, l.js, LogStream, pageRecords,
 		jetstreamext.GetBatchSeq(after+1), jetstreamext.GetBatchSubject(filter), jetstreamext.GetBatchMaxBytes(pageBytes))
 	if err != nil {
-		return nil, false, err
+		return p, err
 	}
 	for m, err := range msgs {
 		if errors.Is(err, jetstreamext.ErrNoMessages) {
-			return nil, false, nil
+			return page{}, nil
 		} else if err != nil {
-			return nil, false, err
+			return p, err
 		}
-		page = append(page, Record{Name: nameOf(m.Subject), Pos: m.Sequence, Data: m.Data})
-		more = m.Header.Get("Nats-Num-Pending") != "0"
+		p.records = append(p.records, Record{Name: nameOf(m.Subject), Pos: m.Sequence, Data: m.Data})
+		p.more = m.Header.Get("Nats-Num-Pending") != "0"
 	}
 	// The library ends a batch quietly when time runs out.
-	return page, more, ctx.Err()
+	return p, ctx.Err()
 }
 
 // Last returns the aggregate's latest commit, which has Pos 0 if there is none.
@@ -107,74 +124,8 @@ func (l *Log) Last(ctx context.Context, name Name) (Record, error) {
 	if err := name.valid(); err != nil {
 		return Record{}, err
 	}
-	m, err := l.log.GetLastMsgForSubject(ctx, name.subject())
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return Record{Name: name}, nil
-	} else if err != nil {
-		return Record{}, unavailable(ctx, err)
-	}
-	return Record{Name: name, Pos: m.Sequence, Data: m.Data}, nil
-}
-
-// Heads calls visit with the latest commit of every aggregate of the kinds.
-func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record)) error {
-	info, err := l.log.Info(ctx)
-	if err != nil || info.State.Msgs == 0 {
-		return err
-	}
-	// The fixed name replaces a consumer that a killed daemon left behind.
-	const name = "heads"
-	if info.State.Consumers > 0 {
-		if err := l.log.DeleteConsumer(ctx, name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			return err
-		}
-	}
-	config := jetstream.ConsumerConfig{
-		Name: name, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
-	}
-	for _, kind := range kinds {
-		config.FilterSubjects = append(config.FilterSubjects, "log.*."+kind+".*")
-	}
-	consumer, err := l.log.CreateConsumer(ctx, config)
-	if err != nil {
-		return err
-	}
-	return errors.Join(l.drain(consumer, visit), l.log.DeleteConsumer(ctx, name))
-}
-
-// drain fetches exactly what is pending, by count. This kind of consumer skips a
-// commit that a pull cannot take, as when the pull is bounded in bytes or has been
-// abandoned, and the client's iterator now and then fails to pull again.
-func (l *Log) drain(consumer jetstream.Consumer, visit func(Record)) error {
-	// Even of the largest commits, this many stay within what a connection buffers.
-	const most = 64
-	var got uint64
-	for pending := consumer.CachedInfo().NumPending; pending > 0; {
-		batch, err := consumer.Fetch(int(min(pending, most)), jetstream.FetchMaxWait(l.opts.Patience))
-		if err != nil {
-			return err
-		}
-		before := got
-		for m := range batch.Messages() {
-			meta, err := m.Metadata()
-			if err != nil {
-				return err
-			}
-			if got++; meta.Sequence.Consumer != got {
-				return fmt.Errorf("the connection dropped commit %d of the index", got)
-			}
-			visit(Record{Name: nameOf(m.Subject()), Pos: meta.Sequence.Stream, Data: m.Data()})
-			pending = meta.NumPending
-		}
-		if err := batch.Error(); err != nil {
-			return err
-		}
-		if got == before {
-			return fmt.Errorf("the last %d commits of the index did not arrive", pending)
-		}
-	}
-	return nil
+	m, err := l.findLatest(ctx, query{Last: name.subject()})
+	return Record{Name: name, Pos: m.Seq, Data: m.Data}, err
 }
 
 // unavailable blames the store, unless it was the caller who gave up.
