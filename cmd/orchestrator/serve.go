@@ -19,7 +19,7 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	var configFile, level, format string
 	var server config.Server
-	o := daemon.Options{Getenv: os.Getenv, Environ: os.Environ()}
+	o := daemon.Options{Getenv: os.Getenv, Environ: os.Environ(), Version: buildVersion().Version}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",

@@ -63,7 +63,7 @@ func TestEmbeddedStoreSyncsAndSurvivesARestart(t *testing.T) {
 		if !b.Server().JetStreamConfig().SyncAlways {
 			t.Fatal("it does not sync")
 		}
-		facetest.Must(t, errors.Join(b.CheckDurable(t.Context(), 1), b.Claim(t.Context())))
+		facetest.Must(t, b.CheckDurable(t.Context(), 1))
 		log, err := eventlog.Open(t.Context(), b.Conn(), eventlog.Options{})
 		facetest.Must(t, err)
 		_, err = log.Append(name, want, []byte{byte(want)})
@@ -183,25 +183,6 @@ func TestDialNeverEchoesCredentials(t *testing.T) {
 			t.Errorf("echoed: %v", err)
 		}
 	}
-}
-
-func TestClaimOutlastsARestartOfTheServer(t *testing.T) {
-	config := plain(t)
-	s := serve(t, config, -1)
-	url, port := s.ClientURL(), s.Addr().(*net.TCPAddr).Port
-	first := dial(t, url)
-	facetest.Must(t, first.Claim(t.Context()))
-
-	back := first.Conn().StatusChanged(nats.CONNECTED)
-	s.Shutdown()
-	s.WaitForShutdown()
-	serve(t, config, port)
-	facetest.Receive(t, back)
-	facetest.Must(t, first.Conn().Flush())
-	wantError(t, dial(t, url).Claim(t.Context()), "another daemon")
-
-	first.Close()
-	facetest.Must(t, dial(t, url).Claim(t.Context()))
 }
 
 func BenchmarkEmbed(b *testing.B) {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -16,12 +14,10 @@ import (
 
 const (
 	reconnectWait = 250 * time.Millisecond
-	// askWait is how long a question to the server, or to another daemon, may go unanswered.
+	// askWait is how long a question to the server may go unanswered.
 	askWait = 2 * time.Second
 	// minPayload is what the largest commit needs.
 	minPayload = 1 << 20
-
-	claimSubject = "orchestrator.daemon.ping"
 )
 
 // Dial connects to an existing server, or to a cluster given as URLs with commas
@@ -80,33 +76,4 @@ func (b *Broker) checkFeatures(ctx context.Context) error {
 		return fmt.Errorf("its max_payload is %d bytes; set it to 1MB or more", b.conn.MaxPayload())
 	}
 	return nil
-}
-
-// Claim fails if another daemon is using the same existing server and account,
-// and answers for this one until Close. Two that start at once may both fail.
-func (b *Broker) Claim(ctx context.Context) error {
-	if b.server != nil {
-		return nil // nobody else can reach an embedded store
-	}
-	host, _ := os.Hostname() // only for the other daemon's message
-	self := fmt.Appendf(nil, "process %d on %s", os.Getpid(), host)
-	// Listening first means that of two daemons, the later always hears the earlier.
-	sub, err := b.conn.Subscribe(claimSubject, func(m *nats.Msg) { _ = m.Respond(self) })
-	if err != nil {
-		return err
-	}
-	wait, cancel := context.WithTimeout(ctx, askWait)
-	defer cancel()
-	other, err := b.conn.RequestWithContext(wait, claimSubject, nil)
-	switch {
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil
-	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
-		// A wildcard subscriber, or a daemon whose host died, must not block a start.
-		slog.Warn("something listens for daemons on this NATS server but does not answer; going on as the only daemon", "subject", claimSubject)
-		return nil
-	case err == nil:
-		err = fmt.Errorf("another daemon (%.100q) is using the store at %s; stop it first", other.Data, b.url)
-	}
-	return errors.Join(err, sub.Unsubscribe())
 }

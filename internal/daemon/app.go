@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"orchestrator/internal/approvals"
 	"orchestrator/internal/builds"
 	"orchestrator/internal/chat"
+	"orchestrator/internal/cluster"
 	"orchestrator/internal/config"
 	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
@@ -59,6 +59,10 @@ type app struct {
 	// loads run in order once the indexes are read; jobs then run until the daemon stops.
 	loads []func(context.Context) error
 	jobs  []func(context.Context)
+	// leadJobs run on one daemon of a cluster, from when it takes the lead, with the indexes up to date.
+	leadJobs []func(context.Context)
+	// node is nil unless other daemons may share the store.
+	node *cluster.Node
 	// mounts add routes to the HTTP face.
 	mounts []func(*httpface.Face)
 }
@@ -71,14 +75,18 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 		return nil, err
 	}
 	masker := Masker(cfg, o.Getenv, o.Environ)
-	a := &app{set: aggregate.NewSet(log), feed: new(feed.Hub), model: modelPool(cfg, o.Getenv)}
+	a := &app{node: o.node, set: aggregate.NewSet(log), feed: new(feed.Hub), model: modelPool(cfg, o.Getenv)}
 	a.registry, a.tokens = registry.New(a.set, masker), tokens.New(a.set)
 
 	a.notes = notes.New(a.set)
+	var fence func(context.Context) error
+	if a.node != nil {
+		fence = a.node.Fence
+	}
 	a.engine = turn.New(a.set, turn.Config{
 		Registry: a.registry, Fallback: fallbackModel(cfg), Window: a.model.Window,
 		Turns: a.route(cfg, chat.TaskTurn, cfg.Routes.Turn), Compactions: a.route(cfg, chat.TaskCompaction, cfg.Routes.Compaction),
-		Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed,
+		Skill: masker.Scrub(skill), Masker: masker, Feed: a.feed, Fence: fence,
 		Principal: a.tokens.Principal,
 		Notes: func(ctx context.Context, repo string) (session.Notes, error) {
 			n, err := a.notes.Current(ctx, repo)
@@ -88,7 +96,7 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 			TokensPerDay: cfg.Orchestrator.MaxTokensPerDay, CostPerDay: cfg.Orchestrator.MaxCostPerDay},
 		ApprovalTimeout: cfg.Orchestrator.ApprovalTimeout.Duration,
 	})
-	a.waker = wakes.New(log, a.engine)
+	a.waker = wakes.New(a.set, a.engine)
 	a.sessions = sessions.New(a.engine, a.waker)
 	a.tokens.SessionsOf = a.sessions.Of
 	a.loads = append(a.loads, a.tokens.Load)
@@ -103,7 +111,7 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	for _, repo := range a.repos {
 		a.registry.Shadowed[repo.URL] = repo.Mode == config.ModeShadow
 	}
-	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
+	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireCluster, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
 		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention,
 		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups, a.wireGitHubIn, a.wireGitHubOut, a.wireGitHubIssues, a.wireVerifiers, a.wireConsole} {
 		if err := wire(ctx, o); err != nil {
@@ -129,24 +137,6 @@ func (a *app) awaitWakes(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_, _ = a.waker.CatchUp(ctx)
-}
-
-func (a *app) load(ctx context.Context) error {
-	if err := a.set.Load(ctx); err != nil {
-		return fmt.Errorf("read the index: %w", err)
-	}
-	for _, load := range a.loads {
-		if err := load(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (a *app) stopTurns(grace time.Duration) {
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	a.engine.Stop(ctx)
 }
 
 // stand makes the standing sessions: those of the config, or else one for the checkout that the daemon started in.

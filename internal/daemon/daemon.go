@@ -2,18 +2,22 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"orchestrator/internal/broker"
+	"orchestrator/internal/cluster"
 	"orchestrator/internal/config"
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/httpface"
@@ -27,13 +31,16 @@ type Options struct {
 	Replicas                     int
 	Getenv                       func(string) string
 	Environ                      []string
-	WorkDir                      string
+	WorkDir, Version             string
 	// Grace is how long turns in flight may go on at shutdown. Zero means 4 s.
 	Grace time.Duration
 
 	// describing assembles every operation, whether or not its backend is here, and touches nothing.
 	describing bool
 	doors      doors
+	// socket is the HTTP port of the life before an eviction, so that callers wait and are not refused.
+	socket *os.File
+	node   *cluster.Node
 }
 
 // Daemon is a running daemon.
@@ -42,22 +49,44 @@ type Daemon struct {
 	// stops undo the steps of Start, and run in reverse.
 	stops  []func()
 	failed chan error
+	socket *net.TCPListener
+	// node is nil with the embedded server, which no other daemon can reach.
+	node *cluster.Node
 }
 
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, o Options) error {
 	d, err := Start(ctx, o)
-	if err != nil {
-		return err
+	for err == nil {
+		var evicted <-chan struct{}
+		if d.node != nil {
+			evicted = d.node.Gone()
+		}
+		select {
+		case <-evicted:
+			d, err = d.startAfresh(ctx, o)
+		case <-ctx.Done():
+			slog.Info("draining")
+			d.Stop()
+			return nil
+		case err = <-d.failed:
+			d.Stop()
+		}
 	}
-	defer d.Stop()
-	select {
-	case <-ctx.Done():
-		slog.Info("draining")
-		return nil
-	case err := <-d.failed:
-		return err
+	return err
+}
+
+// startAfresh drops all that the daemon has in memory, since others have carried its work on.
+func (d *Daemon) startAfresh(ctx context.Context, o Options) (_ *Daemon, err error) {
+	slog.Warn("starting afresh", "why", cluster.ErrEvicted)
+	o.socket, err = d.socket.File()
+	if d.Stop(); err != nil {
+		return nil, err
 	}
+	defer o.socket.Close()
+	return backoff.RetryNotifyWithData(func() (*Daemon, error) { return Start(ctx, o) },
+		backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithMaxInterval(2*time.Second)), ctx),
+		func(err error, _ time.Duration) { slog.Error("cannot rejoin the cluster yet", "error", err) })
 }
 
 // Stop drains the daemon and returns when all of it has ended.
@@ -70,12 +99,22 @@ func (d *Daemon) Stop() {
 
 func (d *Daemon) onStop(f func()) { d.stops = append(d.stops, f) }
 
-// background runs f until the daemon stops.
-func (d *Daemon) background(f func(context.Context)) {
+// background runs f until the daemon stops, or until stop is called.
+func (d *Daemon) background(f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { f(ctx) })
-	d.onStop(func() { cancel(); running.Wait() })
+	stop = func() { cancel(); running.Wait() }
+	d.onStop(stop)
+	return stop
+}
+
+// fail ends Run, unless another failure is about to.
+func (d *Daemon) fail(err error) {
+	select {
+	case d.failed <- err:
+	default:
+	}
 }
 
 // Start returns once the daemon is serving, and has written client.json.
@@ -94,18 +133,20 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if o.doors, err = listen(o); err != nil {
 		return nil, err
 	}
+	d.socket = o.doors.socket
 	d.onStop(func() { o.doors.http.Close() })
 
-	nats, log, err := d.openStore(ctx, o)
+	nats, log, err := d.openStore(ctx, dir, o)
 	if err != nil {
 		return nil, err
 	}
+	o.node = d.node
 	app, err := assemble(ctx, log, o)
 	if err != nil {
 		return nil, err
 	}
 	d.onStop(app.model.Close)
-	if err := app.load(ctx); err != nil {
+	if err := d.load(ctx, app); err != nil {
 		return nil, err
 	}
 	d.Client = ClientFile{URL: o.doors.url, NATSURL: nats.URL(), CertificateSHA256: o.doors.pin}
@@ -114,10 +155,11 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	}
 	app.tokens.OnAdminRotated = func(secret string) { dir.rotated(d.Client, secret) }
 
-	if err := d.startWork(ctx, app, o); err != nil {
+	stopWork, err := d.startWork(ctx, app, o)
+	if err != nil {
 		return nil, err
 	}
-	if err := d.serve(ctx, app, nats, o); err != nil {
+	if err := d.serve(ctx, app, nats, o, stopWork); err != nil {
 		return nil, err
 	}
 	if err := dir.writeClient(d.Client); err != nil {
@@ -130,7 +172,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	return d, nil
 }
 
-func (d *Daemon) openStore(ctx context.Context, o Options) (nats *broker.Broker, log *eventlog.Log, err error) {
+func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *broker.Broker, log *eventlog.Log, err error) {
 	switch {
 	case o.NATSURL != "":
 		nats, err = broker.Dial(ctx, o.NATSURL)
@@ -143,59 +185,41 @@ func (d *Daemon) openStore(ctx context.Context, o Options) (nats *broker.Broker,
 		return nil, nil, err
 	}
 	d.onStop(nats.Close)
-	if err := nats.Claim(ctx); err != nil {
-		return nil, nil, err
+	options := eventlog.Options{Replicas: o.Replicas, CacheFile: filepath.Join(o.DataDir, "cache.db")}
+	if o.NATSURL != "" {
+		if err := d.join(ctx, nats, dir, o, &options); err != nil {
+			return nil, nil, err
+		}
 	}
-	if log, err = eventlog.Open(ctx, nats.Conn(), eventlog.Options{Replicas: o.Replicas, CacheFile: filepath.Join(o.DataDir, "cache.db")}); err != nil {
+	if log, err = eventlog.Open(ctx, nats.Conn(), options); err != nil {
 		return nil, nil, err
 	}
 	d.onStop(log.Close)
 	return nats, log, nats.CheckDurable(ctx, log.Replicas())
 }
 
-func (d *Daemon) startWork(ctx context.Context, app *app, o Options) error {
-	rules, inert := app.rules(o.Config)
-	app.held = rules
-	for _, why := range inert {
-		slog.Warn("an approval rule is inert", "why", why)
-	}
-	d.onStop(func() { app.stopTurns(0) })
-	if err := app.engine.Start(ctx, rules); err != nil {
-		return err
-	}
-	d.background(app.waker.Run)
-	d.background(func(ctx context.Context) { upkeep(ctx, app.set) })
-	if err := app.stand(ctx, o); err != nil {
-		return err
-	}
-	for _, job := range app.jobs { // after the standing sessions, which must hear of what these do
-		d.background(job)
-	}
-	return nil
-}
-
-func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Options) error {
+func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Options, stopWork func()) error {
 	overNATS, err := natsface.Start(ctx, natsface.Config{Broker: nats, Registry: app.registry, Tokens: app.tokens, Feed: app.feed})
 	if err != nil {
 		return err
 	}
 	overHTTP := httpface.New(httpface.Config{Registry: app.registry, Tokens: app.tokens, Feed: app.feed,
-		Ready: nats.Conn().IsConnected})
+		Ready: func() bool { return nats.Conn().IsConnected() && (d.node == nil || d.node.Leased()) }})
 	overHTTP.Handle("GET /debug/pprof/{name}", profile)
 	for _, mount := range app.mounts {
 		mount(overHTTP)
 	}
-	server := &http.Server{Handler: overHTTP, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	server := &http.Server{Handler: app.fresh(overHTTP), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
 	d.background(func(context.Context) {
 		if err := server.Serve(o.doors.http); !errors.Is(err, http.ErrServerClosed) {
-			d.failed <- fmt.Errorf("serve HTTP: %w", err)
+			d.fail(fmt.Errorf("serve HTTP: %w", err))
 		}
 	})
 	d.onStop(func() {
 		// Turns end before waits do, so that a caller who is waiting gets the answer.
 		overHTTP.Drain()
-		app.stopTurns(cmp.Or(o.Grace, 4*time.Second))
+		stopWork()
 		app.set.Drain()
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()

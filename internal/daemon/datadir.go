@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -21,6 +23,7 @@ import (
 const (
 	clientFile = "client.json"
 	tokenFile  = "admin.token"
+	nameFile   = "daemon.name"
 )
 
 // ClientFile tells clients on this host how to reach the daemon.
@@ -82,6 +85,25 @@ func (d *dataDir) writeClient(c ClientFile) error {
 	}
 	return d.write(clientFile, data)
 }
+
+// daemonName is the same at every start, so that the others know where the sandboxes are.
+func (d *dataDir) daemonName() (string, error) {
+	path := filepath.Join(d.path, nameFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		name := strings.ToLower(rand.Text()[:10])
+		return name, d.write(nameFile, []byte(name))
+	} else if err != nil {
+		return "", err
+	}
+	name := strings.TrimSpace(string(data))
+	if !plainName.MatchString(name) {
+		return "", fmt.Errorf("%s must hold up to 64 letters, digits, - and _; delete it to get a new name", path)
+	}
+	return name, nil
+}
+
+var plainName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // adminToken returns the same secret at every start. The store has only its hash.
 func (d *dataDir) adminToken(ctx context.Context, t *tokens.Service) (string, error) {

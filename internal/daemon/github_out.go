@@ -15,7 +15,7 @@ func (a *app) wireGitHubOut(_ context.Context, o Options) error {
 	}
 	out := githubout.New(a.set, a.builds, a.github)
 	a.registry.Add(out.Ops()...)
-	a.jobs = append(a.jobs, out.Run)
+	a.leadJobs = append(a.leadJobs, out.Run)
 	return nil
 }
 

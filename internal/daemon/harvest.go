@@ -14,6 +14,6 @@ func (a *app) wireHarvest(ctx context.Context, o Options) error {
 	h.Wake(a.waker)
 	a.repository.Harvest = h.Standing
 	a.registry.Add(h.Ops()...)
-	a.jobs = append(a.jobs, h.Run)
+	a.leadJobs = append(a.leadJobs, h.Run)
 	return nil
 }

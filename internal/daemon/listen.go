@@ -16,6 +16,8 @@ import (
 // doors are where the daemon listens.
 type doors struct {
 	http net.Listener
+	// socket is what http listens on, without TLS.
+	socket *net.TCPListener
 	// natsTLS is nil if the embedded server needs none.
 	natsTLS *tls.Config
 	// url and pin are for clients on this host, and site for browsers.
@@ -44,9 +46,15 @@ func listen(o Options) (d doors, err error) {
 			return d, unprotected("--nats", o.NATS)
 		}
 	}
-	if d.http, err = net.Listen("tcp", o.HTTP); err != nil {
+	if o.socket != nil {
+		d.http, err = net.FileListener(o.socket)
+	} else {
+		d.http, err = net.Listen("tcp", o.HTTP)
+	}
+	if err != nil {
 		return d, fmt.Errorf("cannot serve HTTP: %w; choose another address with --http", err)
 	}
+	d.socket = d.http.(*net.TCPListener)
 	addr := dialable(d.http.Addr())
 	d.url, d.site = "http://"+addr.String(), login.Site{URL: o.Config.Orchestrator.PublicURL, Listen: o.HTTP}
 	if secure == nil {

@@ -8,6 +8,6 @@ import (
 
 func (a *app) wireNotify(_ context.Context, o Options) error {
 	n := notify.New(a.set.Log, a.engine, o.Config, o.Getenv)
-	a.loads, a.jobs = append(a.loads, n.Load), append(a.jobs, n.Run)
+	a.loads, a.leadJobs = append(a.loads, n.Load), append(a.leadJobs, n.Run)
 	return nil
 }

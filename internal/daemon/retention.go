@@ -15,7 +15,7 @@ func (a *app) wireRetention(_ context.Context, o Options) error {
 	a.registry.Add(purger.Ops()...)
 	a.loads = append(a.loads, purger.Load)
 	if keep, expire := o.Config.Retention.ArtifactAge(); expire {
-		a.jobs = append(a.jobs, func(ctx context.Context) { retention.SweepArtifacts(ctx, a.builds, keep) })
+		a.leadJobs = append(a.leadJobs, func(ctx context.Context) { retention.SweepArtifacts(ctx, a.builds, keep) })
 	}
 	return nil
 }

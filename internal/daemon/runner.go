@@ -25,7 +25,7 @@ func (a *app) wireRunner(_ context.Context, o Options) error {
 		r := runner.New(runner.Config{Source: source, Forge: a.forge(source), Jail: a.jail, NoJail: a.noJail,
 			Tracker: a.tickets, Builds: a.builds, Repository: a.repository, Masker: a.masker, Getenv: o.Getenv,
 			Dir: filepath.Join(o.DataDir, "builds", repourl.Key(repo.URL))})
-		runners[repo.URL], a.jobs = r, append(a.jobs, r.Run)
+		runners[repo.URL], a.leadJobs = r, append(a.leadJobs, r.Run)
 	}
 	a.repository.Dispatcher = func(repo string) repository.Dispatcher {
 		if r := runners[repo]; r != nil {

@@ -28,6 +28,11 @@ const (
 // quick reads and refuses what cannot run, up to a call that must be recorded
 // as started or held for a person.
 func (w *worker) assess(calls []session.Call) (events []event.Payload, _ error) {
+	if len(calls) > 0 {
+		if err := w.confirm(); err != nil {
+			return nil, err
+		}
+	}
 	for len(calls) > 0 && calls[0].Approval == nil {
 		if n := w.quickReads(calls); n > 0 {
 			results, err := w.executeAll(calls[:n])

@@ -98,11 +98,11 @@ func emit(tx *Tx, cause event.Actor, events []event.Payload) {
 }
 
 // seize takes the place of the session's worker, and waits for that one to end.
-// It returns nil once the engine has stopped taking work. Cut has the model calls that the old one left unrecorded.
+// It returns nil if the engine is not taking that work. Cut has the model calls that the old one left unrecorded.
 func (e *Engine) seize(id string) (w *worker, cut session.Charge) {
 	e.mu.Lock()
 	old := e.workers[id]
-	if e.open {
+	if e.open && (old != nil || e.owned.Has(id)) {
 		w = e.install(id)
 	}
 	e.mu.Unlock()

@@ -17,6 +17,7 @@ import (
 	"orchestrator/internal/chat"
 	"orchestrator/internal/conversation"
 	"orchestrator/internal/event"
+	"orchestrator/internal/eventlog"
 	"orchestrator/internal/feed"
 	"orchestrator/internal/model"
 	"orchestrator/internal/registry"
@@ -89,12 +90,16 @@ type Config struct {
 	ApprovalTimeout time.Duration
 	// MaxWorkers bounds the turns in flight, and MaxBacklog the sessions that wait for one. Zero means 4,096.
 	MaxWorkers, MaxBacklog int
+	// Fence is set in a cluster, and returns nil while no other daemon can have this one's
+	// partitions. The engine then has none until Adopt.
+	Fence func(context.Context) error
 }
 
 // Engine owns the workers and timers of all sessions.
 type Engine struct {
 	Config
 	Store   *Store
+	set     *aggregate.Set
 	rules   approvals.Policy
 	prompts prompts
 
@@ -102,23 +107,29 @@ type Engine struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu       sync.Mutex
-	loaded   bool
-	open     bool // between Start and Stop
-	workers  map[string]*worker
-	backlog  []string
-	queued   map[string]bool
-	timers   map[string]timer
-	troubles map[string]trouble
-	spent    session.Spend
+	mu     sync.Mutex
+	loaded bool
+	open   bool // between Start and Stop
+	owned  eventlog.Share
+	// handingOver, once set, is told of each worker that ends.
+	handingOver func(id string)
+	workers     map[string]*worker
+	backlog     []string
+	queued      map[string]bool
+	timers      map[string]timer
+	troubles    map[string]trouble
+	spent       session.Spend
 }
 
 // New adds the sessions to a set that has not been loaded yet.
 func New(set *aggregate.Set, c Config) *Engine {
 	const most = 4096
 	c.MaxWorkers, c.MaxBacklog = cmp.Or(c.MaxWorkers, most), cmp.Or(c.MaxBacklog, most)
-	e := &Engine{Config: c, prompts: prompts{log: set.Log},
+	e := &Engine{Config: c, set: set, prompts: prompts{log: set.Log},
 		workers: map[string]*worker{}, queued: map[string]bool{}, timers: map[string]timer{}, troubles: map[string]trouble{}}
+	if c.Fence == nil {
+		e.owned = eventlog.Whole
+	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.Store = aggregate.New[*State, session.Summary](set, aggregate.Kind[*State]{
 		Name: "session", Catalog: session.Catalog, Indexed: true, CacheBytes: 64 << 20, Checkpoints: checkpoints,
@@ -169,8 +180,11 @@ func (e *Engine) observe(c Commit) {
 			e.spent.Add(session.SpendOf(used, ev.TS))
 		}
 	}
-	if w := e.workers[c.ID]; w == nil || w.leaving {
+	// After another daemon's commit, a worker that meant to leave may have to decide again.
+	if w := e.workers[c.ID]; w == nil || w.leaving && !c.Foreign {
 		e.schedule(c.ID, c.Summary)
+	} else if displaces(c) {
+		w.interrupt()
 	}
 }
 

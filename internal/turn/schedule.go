@@ -28,6 +28,8 @@ type trouble struct {
 func (e *Engine) schedule(id string, m session.Summary) {
 	due, retryAt := m.Due, e.troubles[id].retryAt
 	switch running := m.Status == session.Running; {
+	case !e.owned.Has(id):
+		due = 0
 	case running && time.Now().Before(retryAt):
 		due = retryAt.UnixMilli()
 	case running:
@@ -80,7 +82,7 @@ func (e *Engine) dispatch() {
 // release; or nil if it has one already or there is no room.
 func (e *Engine) claim(id string) *worker {
 	old := e.workers[id]
-	if !e.open || old != nil && !old.leaving || old == nil && len(e.workers) >= e.MaxWorkers {
+	if !e.open || !e.owned.Has(id) || old != nil && !old.leaving || old == nil && len(e.workers) >= e.MaxWorkers {
 		return nil
 	}
 	return e.install(id)
@@ -109,7 +111,9 @@ func (e *Engine) release(w *worker, err error) {
 	if e.workers[w.id] != w {
 		return
 	}
-	delete(e.workers, w.id)
+	if delete(e.workers, w.id); e.handingOver != nil {
+		e.handingOver(w.id)
+	}
 	crashed := errors.Is(err, errPanic)
 	if err == nil || interrupted && !crashed {
 		delete(e.troubles, w.id)
@@ -118,7 +122,8 @@ func (e *Engine) release(w *worker, err error) {
 		wait := min(max(4*e.troubles[w.id].wait, 10*time.Millisecond), time.Minute)
 		e.troubles[w.id] = trouble{crashed: crashed, wait: wait, retryAt: time.Now().Add(wait)}
 	}
-	if head, ok := e.Store.Head(w.id); ok && !fault.HasCode(err, fault.CodeDamaged) {
+	// In a cluster, what looks damaged may only be missing from a server that is cut off.
+	if head, ok := e.Store.Head(w.id); ok && (!fault.HasCode(err, fault.CodeDamaged) || e.Fence != nil) {
 		e.schedule(w.id, head.Summary)
 	}
 	e.dispatch()

@@ -32,6 +32,8 @@ type worker struct {
 	// leaving lets a new worker start before this one's goroutine has ended. It
 	// is set under the session's lock and Engine.mu, with the worker's last commit.
 	leaving bool
+	// calling is set, under Engine.mu, while to interrupt the worker could leave a tool's outcome unknown.
+	calling bool
 	// overflows counts the requests in a row that the provider found too long; overflowed is set until the next compaction.
 	overflows  int
 	overflowed *modelerr.Error
@@ -93,7 +95,7 @@ func (w *worker) loop() error {
 				return task{}, errFenced
 			}
 			events := outcome(&tx.State.State)
-			if w.interrupted() {
+			if !w.goesOn() {
 				emit(tx, event.Daemon, slices.DeleteFunc(events, isStart))
 				return task{}, nil
 			}
@@ -116,6 +118,14 @@ func (w *worker) traced() context.Context {
 	return w.e.Traced(w.ctx, w.id)
 }
 
+// goesOn reports whether the worker may start more work, and if so keeps a hand-over from interrupting it until advance.
+func (w *worker) goesOn() bool {
+	w.e.mu.Lock()
+	defer w.e.mu.Unlock()
+	w.calling = true
+	return !w.interrupted() && w.e.handingOver == nil
+}
+
 func isStart(p event.Payload) bool {
 	_, ok := p.(*session.ToolStarted)
 	return ok
@@ -136,6 +146,9 @@ func (w *worker) perform() (outcome, error) {
 		}
 		return w.step()
 	case session.RunCall:
+		if err := w.confirm(); err != nil {
+			return nil, err
+		}
 		result, err := w.execute(w.calls[0])
 		if err != nil {
 			return nil, err
@@ -185,7 +198,10 @@ func (w *worker) advance(tx *Tx) task {
 		}
 	}
 	w.e.mu.Lock()
-	w.leaving = work == session.Rest
+	w.leaving, w.calling = work == session.Rest, work == session.RunCall
+	if w.e.handingOver != nil && !w.calling {
+		w.interrupt()
+	}
 	w.e.mu.Unlock()
 	if work == session.Rest {
 		return task{}

@@ -37,6 +37,10 @@ const (
 
 // Waker owns the cursor.
 type Waker struct {
+	// Elsewhere is set in a cluster, where any daemon may be the one that runs. It has that one call Await.
+	Elsewhere func(ctx context.Context, pos uint64) error
+
+	set     *aggregate.Set
 	log     *eventlog.Log
 	engine  *turn.Engine
 	sources map[string]source
@@ -76,8 +80,8 @@ func (w *Waker) ScreenWith(s Screen) { w.screen = s }
 type source func(context.Context, eventlog.Record) ([]*Notice, error)
 
 // New returns a waker for a set that has not been loaded yet.
-func New(log *eventlog.Log, engine *turn.Engine) *Waker {
-	w := &Waker{log: log, engine: engine, sources: map[string]source{}, nudge: make(chan struct{}, 1),
+func New(set *aggregate.Set, engine *turn.Engine) *Waker {
+	w := &Waker{set: set, log: set.Log, engine: engine, sources: map[string]source{}, nudge: make(chan struct{}, 1),
 		listeners: map[string]map[string][]string{}, moved: make(chan struct{})}
 	engine.Store.Observe(w.listen)
 	return w
@@ -173,17 +177,25 @@ func (w *Waker) Latest() uint64 {
 // CatchUp waits until every event stored so far has been delivered, and returns the last one's position.
 func (w *Waker) CatchUp(ctx context.Context) (uint64, error) {
 	target := w.Latest()
+	if w.Elsewhere != nil {
+		return target, w.Elsewhere(ctx, target)
+	}
+	return target, w.Await(ctx, target)
+}
+
+// Await waits until Run has delivered the events up to a position.
+func (w *Waker) Await(ctx context.Context, target uint64) error {
 	for {
 		w.mu.Lock()
 		done, moved := w.delivered >= target, w.moved
 		w.mu.Unlock()
 		if done {
-			return target, nil
+			return nil
 		}
 		select {
 		case <-moved:
 		case <-ctx.Done():
-			return 0, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
@@ -232,6 +244,10 @@ func (w *Waker) deliver(ctx context.Context) error {
 	}
 	if through <= w.delivered {
 		return nil
+	}
+	// Globs that another daemon stored before these events must be known first.
+	if err := w.set.Reach(ctx, through); err != nil {
+		return err
 	}
 	var batch []*Notice
 	for r, err := range w.log.ReadKinds(ctx, sourceKinds, w.delivered, through) {
