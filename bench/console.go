@@ -15,9 +15,15 @@ func (b *bench) console() error {
 	if err := b.filled(); err != nil {
 		return err
 	}
+	// A daemon does this by itself in a quiet moment, which the filling has not left it.
+	behind, err := timed(func() error { return errors.Join(b.do("usage.report", in{"brief": true}), b.do("audit.list", in{"limit": 1})) })
+	if err != nil {
+		return err
+	}
+	report("usage and audit catch up with the filling", "%s", ms(behind))
 	const cause = "TestConsole"
 	// One cause that recurs, among as many others.
-	err := b.parallel(16, 2000, func(i int) error {
+	err = b.parallel(16, 2000, func(i int) error {
 		return b.do("builds.report", in{"repo": repoOf(1), "slug": b.newID(), "type": "phase.failed",
 			"payload": in{"phase": "test", "cause": []string{cause, fmt.Sprint(cause, i)}[i%2]}})
 	})

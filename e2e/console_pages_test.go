@@ -188,7 +188,8 @@ func consoleNotes(t *testing.T, w *world, v visitor) {
 func consoleUsageAndAudit(t *testing.T, w *world, v visitor) {
 	answered(t, v.get("/usage"), http.StatusOK, "No model calls")
 	w.post("Hello.")
-	answered(t, v.get("/usage?days=7"), http.StatusOK, "Tokens by day", "1 call had no price", "By model", "By task")
+	answered(t, v.get("/usage?days=7"), http.StatusOK, "Tokens by day", "1 call had no price", "By model", "By task", "Show the sessions")
+	answered(t, v.get("/usage?days=7&by=session&repo="), http.StatusOK, "By session")
 	answered(t, v.get("/usage?days=1000000"), http.StatusBadRequest)
 
 	page := answered(t, v.get("/audit?tool=tickets.move&status=success"), http.StatusOK, "console")

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -20,6 +21,8 @@ type usageView struct {
 	Days int
 	Tabs []navLink
 	Plot plot
+	// BySessionLink is set while the page leaves the sessions out, since they take a reading of every call.
+	BySessionLink string
 }
 
 func usagePage(v *visit) (err error) {
@@ -29,8 +32,11 @@ func usagePage(v *visit) (err error) {
 	}
 	page := usageView{Tabs: tabsOf(v, "days", period, usagePeriods...)}
 	page.Days, _ = strconv.Atoi(period)
+	if v.Query("by") != "session" {
+		page.BySessionLink = "/usage?" + url.Values{"days": {period}, "by": {"session"}, "repo": {v.Query("repo")}}.Encode()
+	}
 	since := now.AddDate(0, 0, 1-page.Days).Format(time.DateOnly)
-	if page.Report, err = call[usage.Report](v, "usage.report", args{"repo": v.repoFilter(), "since": since}); err != nil {
+	if page.Report, err = call[usage.Report](v, "usage.report", args{"repo": v.repoFilter(), "since": since, "brief": page.BySessionLink != ""}); err != nil {
 		return err
 	}
 	for i := range page.Tabs {

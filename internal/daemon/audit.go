@@ -15,7 +15,7 @@ func (a *app) wireAudit(_ context.Context, o Options) error {
 	})
 	a.registry.Auditor = trail
 	a.registry.Add(trail.Ops()...)
-	a.jobs = append(a.jobs, trail.Run)
+	a.jobs = append(a.jobs, trail.Run, trail.KeepUp)
 	return nil
 }
 

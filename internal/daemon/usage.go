@@ -18,5 +18,6 @@ func (a *app) budget(ctx context.Context) usage.Budget {
 func (a *app) wireUsage(_ context.Context, o Options) error {
 	a.ledger = usage.New(a.set.Log, filepath.Join(o.DataDir, "usage.db"))
 	a.registry.Add(a.ledger.Ops()...)
+	a.jobs = append(a.jobs, a.ledger.KeepUp)
 	return nil
 }

@@ -1,6 +1,6 @@
 // Package projection keeps tables that are derived from the log in a local file.
-// The file catches up when it is read, so writers pay nothing for it, and it is
-// open only then. It is rebuilt if it is missing, damaged, or from another log.
+// The file catches up when it is read or the log is quiet, so writers pay nothing
+// for it, and it is open only then. It is rebuilt if it is missing, damaged, or from another log.
 //
 // Rows hold numbers, names and positions, and no text of a session: bbolt leaves
 // what it deletes in free pages, where it would outlive a purge.
@@ -74,6 +74,7 @@ const (
 
 var (
 	errUnusable = errors.New("the file cannot be used")
+	errBusy     = errors.New("the log is busy")
 	cursorKey   = []byte("cursor")
 )
 
@@ -82,17 +83,22 @@ const cursorTable = "projection"
 // View calls read with tables that have every commit stored so far. If the file
 // turns out to be damaged, it is rebuilt and read is called again.
 func (p *Projection) View(ctx context.Context, read func(Tx) error) error {
+	return p.use(ctx, func() bool { return true }, read)
+}
+
+// use gives up with errBusy, between two transactions, unless goOn says otherwise.
+func (p *Projection) use(ctx context.Context, goOn func() bool, read func(Tx) error) error {
 	select {
 	case p.lock <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	defer func() { <-p.lock }()
-	err := p.view(ctx, read)
+	err := p.view(ctx, goOn, read)
 	if errors.Is(err, errUnusable) || errors.Is(err, eventlog.ErrDamaged) {
 		slog.Info("a cache does not match the store, and starts afresh", "file", p.path, "why", err)
 		if err = os.RemoveAll(p.path); err == nil {
-			err = p.view(ctx, read)
+			err = p.view(ctx, goOn, read)
 		}
 	}
 	return err
@@ -107,14 +113,14 @@ func (p *Projection) BeforePurge(ctx context.Context) error {
 	return p.View(ctx, func(Tx) error { return nil })
 }
 
-func (p *Projection) view(ctx context.Context, read func(Tx) error) error {
+func (p *Projection) view(ctx context.Context, goOn func() bool, read func(Tx) error) error {
 	db, err := eventlog.OpenCache(p.path)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	// Close is not deferred, since a panic may leave the file's locks held.
 	return eventlog.Guard(p.path, func() error {
-		err := p.catchUp(ctx, db)
+		err := p.catchUp(ctx, db, goOn)
 		if err == nil {
 			err = db.View(func(tx *bbolt.Tx) error { return read(Tx{tx}) })
 		}
@@ -143,7 +149,7 @@ func (p *Projection) position(ctx context.Context, db *bbolt.DB) (pos uint64, _ 
 	return pos, err
 }
 
-func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB) error {
+func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB, goOn func() bool) error {
 	after, err := p.position(ctx, db)
 	if err != nil {
 		return err
@@ -158,7 +164,9 @@ func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB) error {
 			if err := p.apply(ctx, db, batch); err != nil {
 				return err
 			}
-			batch, size = batch[:0], 0
+			if batch, size = batch[:0], 0; !goOn() {
+				return errBusy
+			}
 		}
 	}
 	return p.apply(ctx, db, batch)

@@ -3,8 +3,6 @@ package usage
 import (
 	"cmp"
 	"context"
-	"iter"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/tidwall/gjson"
@@ -31,7 +29,7 @@ type Ledger struct {
 
 // New returns a ledger that is cached in the file at path.
 func New(log *eventlog.Log, path string) *Ledger {
-	return &Ledger{log: log, Projection: projection.New(log, path, projection.Spec{Version: 2,
+	return &Ledger{log: log, Projection: projection.New(log, path, projection.Spec{Version: 3,
 		Kinds: map[string]func(projection.Tx, projection.Commit) error{
 			sessionKind: applySession, harvestKind: applyOwn, lookupKind: applyOwn, projection.PurgeKind: applyPurge,
 		}})}
@@ -54,7 +52,11 @@ func callsIn(c projection.Commit, session, pinned string) (calls []Call, _ strin
 
 func put(tx projection.Tx, calls []Call) error {
 	for _, c := range calls {
-		if err := tx.Put(callsTable, c.key(), c.row()); err != nil {
+		key := c.key()
+		if tx.Get(callsTable, key) != nil { // the record of a purge repeats its session's calls
+			continue
+		}
+		if err := cmp.Or(tx.Put(callsTable, key, c.row()), addToDay(tx, &c)); err != nil {
 			return err
 		}
 	}
@@ -78,7 +80,7 @@ func applyOwn(tx projection.Tx, c projection.Commit) error {
 	return put(tx, calls)
 }
 
-// applyPurge takes the calls from the record. They replace those that were read from the session itself.
+// applyPurge takes the calls from the record. A rebuild finds them nowhere else.
 func applyPurge(tx projection.Tx, c projection.Commit) error {
 	for _, line := range c.Lines {
 		var e struct {
@@ -94,11 +96,6 @@ func applyPurge(tx projection.Tx, c projection.Commit) error {
 		}
 	}
 	return nil
-}
-
-// Calls gives read the calls from a time on, oldest first. Read starts over if the cache has to be rebuilt.
-func (l *Ledger) Calls(ctx context.Context, since time.Time, read func(iter.Seq[Call])) error {
-	return l.from(ctx, timeKey(since), read)
 }
 
 // Of reads one session's calls from the log itself, for the record of its purge.

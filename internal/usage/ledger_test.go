@@ -5,7 +5,6 @@ import (
 	"iter"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/logtest"
@@ -30,7 +29,7 @@ func TestEachKindOfCallBecomesOneRow(t *testing.T) {
 		pos, err = log.Append(eventlog.Name{Kind: sessionKind, ID: "s"}, pos,
 			fmt.Appendf(nil, "{\"summary\":{\"repo\":\"r\"}}\n"+`{"seq":%d,"ts":"2026-01-01T00:00:00Z","type":%q,"payload":%s}`, i+1, e[0], e[1]))
 		rt.Equal(t, err, nil)
-		rt.Equal(t, ledger.Calls(t.Context(), time.Time{}, func(calls iter.Seq[Call]) {
+		rt.Equal(t, ledger.from(t.Context(), nil, func(calls iter.Seq[Call]) {
 			got = ""
 			for c := range calls {
 				got += fmt.Sprintln(c.Decision(), c.Task, c.Model, c.Outcome, c.InputTokens, c.unpriced())

@@ -45,7 +45,7 @@ func (l *Ledger) list(ctx context.Context, call *registry.Call, in *CallsInput) 
 	err = l.from(ctx, slices.Clip(from), func(calls iter.Seq[Call]) {
 		out = Listing{}
 		for c := range calls {
-			if !in.wants(call, &c) || in.Task != "" && in.Task != c.Task {
+			if !in.wants(call, c.Repo, c.Session) || in.Task != "" && in.Task != c.Task {
 				continue
 			}
 			if len(out.Calls) == in.Limit {

@@ -11,6 +11,7 @@ import (
 	"orchestrator/internal/access"
 	"orchestrator/internal/config"
 	"orchestrator/internal/fault"
+	"orchestrator/internal/projection"
 	"orchestrator/internal/registry"
 )
 
@@ -33,14 +34,15 @@ type Filter struct {
 	Since   string `json:"since,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only calls from then on: an RFC 3339 time, a UTC date, or an age such as 12h or 7d."`
 }
 
-func (f *Filter) wants(call *registry.Call, c *Call) bool {
-	return cmp.Or(f.Repo, c.Repo) == c.Repo && cmp.Or(f.Session, c.Session) == c.Session && call.Caller.Sees(c.Repo)
+func (f *Filter) wants(call *registry.Call, repo, session string) bool {
+	return cmp.Or(f.Repo, repo) == repo && cmp.Or(f.Session, session) == session && call.Caller.Sees(repo)
 }
 
 // Input is the input of usage.report.
 type Input struct {
 	Filter
-	Limit int `json:"limit,omitzero" jsonschema:"minimum=1,maximum=500,default=100" jsonschema_description:"The most rows in each list."`
+	Limit int  `json:"limit,omitzero" jsonschema:"minimum=1,maximum=500,default=100" jsonschema_description:"The most rows in each list."`
+	Brief bool `json:"brief,omitzero" jsonschema_description:"Leave out the lists by session and by build, which take a reading of every call."`
 }
 
 // Sum adds up calls.
@@ -69,6 +71,16 @@ func (s *Sum) add(c *Call) {
 	} else if c.Cost != nil {
 		s.PricedCost += *c.Cost
 	}
+}
+
+func (s *Sum) merge(more Sum) {
+	s.Calls += more.Calls
+	s.FailedCalls += more.FailedCalls
+	s.InputTokens += more.InputTokens
+	s.OutputTokens += more.OutputTokens
+	s.CachedTokens += more.CachedTokens
+	s.PricedCost += more.PricedCost
+	s.UnpricedCalls += more.UnpricedCalls
 }
 
 func (s Sum) closed() Sum {
@@ -140,15 +152,16 @@ func (l *Ledger) report(ctx context.Context, call *registry.Call, in *Input) (ou
 	if err != nil {
 		return out, err
 	}
-	err = l.Calls(ctx, since, func(calls iter.Seq[Call]) {
-		out = summarise(calls, in.Limit, func(c *Call) bool { return in.wants(call, c) })
+	err = l.View(ctx, func(tx projection.Tx) error {
+		out = summarise(partsFrom(tx, since, in.Brief && in.Session == ""), in, call)
+		return nil
 	})
 	return out, err
 }
 
 type tally map[[2]string]*Sum
 
-func (t tally) add(name, repo string, c *Call) {
+func (t tally) add(name, repo string, more Sum) {
 	if name == "" {
 		return
 	}
@@ -157,20 +170,23 @@ func (t tally) add(name, repo string, c *Call) {
 		s = new(Sum)
 		t[[2]string{name, repo}] = s
 	}
-	s.add(c)
+	s.merge(more)
 }
 
-func summarise(calls iter.Seq[Call], limit int, wanted func(*Call) bool) Report {
-	out := Report{Omitted: map[string]int{}}
+func summarise(parts iter.Seq[Row], in *Input, call *registry.Call) Report {
+	out, limit := Report{Omitted: map[string]int{}}, in.Limit
 	models, tasks, sessions, builds, days := tally{}, tally{}, tally{}, tally{}, tally{}
-	for c := range calls {
-		if wanted(&c) {
-			out.Total.add(&c)
-			models.add(cmp.Or(c.Model, "unknown"), "", &c)
-			tasks.add(c.Task, "", &c)
-			sessions.add(c.Session, c.Repo, &c)
-			builds.add(c.Build, c.Repo, &c)
-			days.add(c.At.Format(time.DateOnly), "", &c)
+	for p := range parts {
+		if !in.wants(call, p.Repo, p.Session) {
+			continue
+		}
+		out.Total.merge(p.Sum)
+		models.add(cmp.Or(p.Model, "unknown"), "", p.Sum)
+		tasks.add(p.Task, "", p.Sum)
+		days.add(p.Day, "", p.Sum)
+		if !in.Brief {
+			sessions.add(p.Session, p.Repo, p.Sum)
+			builds.add(p.Build, p.Repo, p.Sum)
 		}
 	}
 	list := func(name string, t tally, group func(name, repo string) Group) (rows []Row) {

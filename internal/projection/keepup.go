@@ -1,0 +1,41 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+const (
+	lookEvery = 2 * time.Second
+	// mostLag is how many commits a reader may be left to catch up on: some tens of milliseconds.
+	mostLag = 2048
+	// quietCommits is the most in one look that still leaves the machine with time to spare.
+	quietCommits = 256
+)
+
+// KeepUp catches up while the log is quiet, until ctx ends, so that no reader has far to go.
+func (p *Projection) KeepUp(ctx context.Context) {
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	var reached uint64
+	for before := p.log.Recent(); ; before = p.log.Recent() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		end := p.log.Recent()
+		if end < reached+mostLag || end > before+quietCommits {
+			continue
+		}
+		err := p.use(ctx, func() bool { return p.log.Recent() <= end+quietCommits }, func(Tx) error { return nil })
+		if errors.Is(err, errBusy) || ctx.Err() != nil {
+			continue
+		}
+		if reached = end; err != nil {
+			slog.Warn("a cache was not brought up to date, so its next reader will try", "file", p.path, "error", err)
+		}
+	}
+}
