@@ -134,7 +134,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.socket = o.doors.socket
-	d.onStop(func() { o.doors.http.Close() })
+	d.onStop(o.doors.close)
 
 	nats, log, err := d.openStore(ctx, dir, o)
 	if err != nil {
@@ -211,11 +211,13 @@ func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Opt
 	}
 	server := &http.Server{Handler: app.fresh(overHTTP), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)}
-	d.background(func(context.Context) {
-		if err := server.Serve(o.doors.http); !errors.Is(err, http.ErrServerClosed) {
-			d.fail(fmt.Errorf("serve HTTP: %w", err))
-		}
-	})
+	for _, listener := range o.doors.listeners() {
+		d.background(func(context.Context) {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				d.fail(fmt.Errorf("serve HTTP: %w", err))
+			}
+		})
+	}
 	d.onStop(func() {
 		// Turns end before waits do, so that a caller who is waiting gets the answer.
 		overHTTP.Drain()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"orchestrator/internal/client"
 	"orchestrator/internal/login"
@@ -16,6 +17,9 @@ import (
 // doors are where the daemon listens.
 type doors struct {
 	http net.Listener
+	// twin has the same port on ::1, if http is on 127.0.0.1. Browsers try it first for the console's name
+	// under .localhost, so whoever held it would be sent logins.
+	twin net.Listener
 	// socket is what http listens on, without TLS.
 	socket *net.TCPListener
 	// natsTLS is nil if the embedded server needs none.
@@ -58,6 +62,13 @@ func listen(o Options) (d doors, err error) {
 	addr := dialable(d.http.Addr())
 	d.url, d.site = "http://"+addr.String(), login.Site{URL: o.Config.Orchestrator.PublicURL, Listen: o.HTTP}
 	if secure == nil {
+		if d.http.Addr().(*net.TCPAddr).IP.Equal(net.IPv4(127, 0, 0, 1)) {
+			// Any other error means that the host has no IPv6.
+			if d.twin, err = net.Listen("tcp", net.JoinHostPort("::1", strconv.Itoa(addr.Port))); errors.Is(err, syscall.EADDRINUSE) {
+				d.close()
+				return d, fmt.Errorf("cannot serve HTTP: %w, and browsers would go there; choose another address with --http", err)
+			}
+		}
 		return d, nil
 	}
 	leaf := secure.Certificates[0].Leaf
@@ -68,6 +79,19 @@ func listen(o Options) (d doors, err error) {
 		d.site.URL = "https://" + net.JoinHostPort(leaf.DNSNames[exact], strconv.Itoa(addr.Port))
 	}
 	return d, nil
+}
+
+func (d doors) listeners() []net.Listener {
+	if d.twin == nil {
+		return []net.Listener{d.http}
+	}
+	return []net.Listener{d.http, d.twin}
+}
+
+func (d doors) close() {
+	for _, l := range d.listeners() {
+		l.Close()
+	}
 }
 
 // beyondLoopback is false for an address that does not resolve, since listening on it fails and says why.
