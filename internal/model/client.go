@@ -16,8 +16,6 @@ import (
 	"unicode"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 
 	"orchestrator/internal/chat"
 	"orchestrator/internal/modelerr"
@@ -58,10 +56,9 @@ type Watcher interface {
 // Client calls one provider. It is safe for concurrent use.
 type Client struct {
 	cfg      Config
-	sdk      openai.Client
 	http     *http.Client
 	provider modelerr.Provider
-	query    string // of the base URL, with its "?"
+	base     *url.URL
 	// deadline bounds an attempt that keeps sending bytes.
 	deadline time.Duration
 	// drain is how long a complete reply waits for its connection to become reusable.
@@ -96,14 +93,7 @@ func New(cfg Config) *Client {
 		c.unusable = c.provider.BadKey("it holds a line break or control character")
 	}
 	c.provider.Secrets = append(c.provider.Secrets, secretsIn(base)...)
-	if base.RawQuery != "" {
-		c.query = "?" + base.RawQuery
-	}
-	// openai.NewClient would add the OPENAI_* environment to every provider's requests.
-	c.sdk.Options = []option.RequestOption{
-		option.WithBaseURL(cfg.BaseURL), option.WithAPIKey(cfg.APIKey),
-		option.WithHTTPClient(c.http), option.WithMaxRetries(0),
-	}
+	c.base = base
 	return c
 }
 
@@ -174,8 +164,7 @@ func (c *Client) attempt(ctx context.Context, d dialect, body net.Buffers, out *
 	defer dog.stop()
 
 	path, dec := d.route(out)
-	var res *http.Response
-	err := c.sdk.Post(ctx, path+c.query, nil, &res, option.WithMiddleware(c.exchange(body, dog)))
+	res, err := c.post(ctx, path, body, dog)
 	if err == nil {
 		defer res.Body.Close()
 		err = readReply(dog, dec, out, c.drain)

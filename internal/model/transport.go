@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/openai/openai-go/v3/option"
-
 	"orchestrator/internal/modelerr"
 )
 
@@ -48,30 +46,33 @@ func newHTTPClient() *http.Client {
 	}
 }
 
-// exchange attaches the body to the SDK's request, which takes a length only
-// from a contiguous one. It also classifies a refusal, before the SDK can read
-// it without a bound and lose its status.
-func (c *Client) exchange(body net.Buffers, dog *watchdog) option.Middleware {
-	return func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-		req.GetBody = func() (io.ReadCloser, error) { return &payload{slices.Clone(body)}, nil }
-		req.Body, req.ContentLength = &payload{slices.Clone(body)}, size(body)
-		req.Header.Set("Content-Type", "application/json")
-		res, err := next(req)
-		if err != nil {
-			return nil, err
-		}
-		dog.watch(res.Body)
-		if res.StatusCode < http.StatusMultipleChoices {
-			return res, nil
-		}
-		defer res.Body.Close()
-		if to, err := res.Location(); err == nil && res.StatusCode < http.StatusBadRequest {
-			return nil, c.provider.Redirect(res.StatusCode, to.Scheme+"://"+to.Host+to.Path)
-		}
-		dog.allow(trailerWait)
-		text, _ := io.ReadAll(io.LimitReader(dog, modelerr.MaxBody)) // the status stands even if the body is cut
-		return nil, c.provider.Response(res.StatusCode, res.Header, text, time.Now())
+// post returns a response that is a success. A refusal is read within a bound, and classified.
+func (c *Client) post(ctx context.Context, path string, body net.Buffers, dog *watchdog) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath(path).String(), &payload{slices.Clone(body)})
+	if err != nil {
+		return nil, err
 	}
+	req.GetBody = func() (io.ReadCloser, error) { return &payload{slices.Clone(body)}, nil }
+	req.ContentLength = size(body)
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"orchestrator"}}
+	if c.cfg.APIKey != "" {
+		req.Header.Set("Authorization", "Bearer "+c.cfg.APIKey)
+	}
+	res, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	dog.watch(res.Body)
+	if res.StatusCode < http.StatusMultipleChoices {
+		return res, nil
+	}
+	defer res.Body.Close()
+	if to, err := res.Location(); err == nil && res.StatusCode < http.StatusBadRequest {
+		return nil, c.provider.Redirect(res.StatusCode, to.Scheme+"://"+to.Host+to.Path)
+	}
+	dog.allow(trailerWait)
+	text, _ := io.ReadAll(io.LimitReader(dog, modelerr.MaxBody)) // the status stands even if the body is cut
+	return nil, c.provider.Response(res.StatusCode, res.Header, text, time.Now())
 }
 
 func size(body net.Buffers) (n int64) {
