@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,6 +37,7 @@ turns carry on at the next start either way.`,
 			if o.Config, err = loadConfig(configFile); err != nil {
 				return err
 			}
+			o.Remote = o.Remote.WithEnv(os.Getenv)
 			s := &o.Config.Server
 			s.TLSCert, s.TLSKey = cmp.Or(server.TLSCert, s.TLSCert), cmp.Or(server.TLSKey, s.TLSKey)
 			if cmd.Flags().Changed("behind-proxy") {
@@ -54,11 +56,11 @@ turns carry on at the next start either way.`,
 	f := cmd.Flags()
 	f.StringVar(&o.HTTP, "http", "127.0.0.1:7420", "the `address` of the HTTP face; port 0 picks a free one")
 	f.StringVar(&o.NATS, "nats", "127.0.0.1:4222", "the `address` of the embedded NATS server; port 0 picks a free one")
-	f.StringVar(&o.NATSURL, "nats-url", "", "keep the log on the existing JetStream server at this `URL`")
+	natsFlags(cmd, &o.Remote, 30*time.Second)
 	f.StringVar(&server.TLSCert, "tls-cert", "", "serve TLS with the PEM certificate chain in this `file`")
 	f.StringVar(&server.TLSKey, "tls-key", "", "the `file` with the certificate's private key")
 	f.BoolVar(&server.BehindProxy, "behind-proxy", false, "listen beyond loopback without TLS, since a proxy or a private network encrypts the traffic")
-	f.IntVar(&o.Replicas, "replicas", 1, "how many copies of the log a cluster keeps")
+	replicasFlag(cmd, &o.Replicas)
 	choiceFlag(cmd, &level, "log-level", "info", "the least level to log", "debug", "info", "warn", "error")
 	choiceFlag(cmd, &format, "log-format", "text", "the form of the log on stderr", "text", "json")
 	return cmd

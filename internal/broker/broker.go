@@ -18,6 +18,9 @@ type Broker struct {
 	server *server.Server
 	door   *door
 	close  sync.Once
+	// connect and password are set unless it is.
+	connect  func(name string) (*nats.Conn, error)
+	password string
 }
 
 // Conn is the log's connection. Other traffic on it would delay commits.

@@ -41,7 +41,7 @@ func serve(t *testing.T, config string, port int) *server.Server {
 }
 
 func dial(t *testing.T, url string) *broker.Broker {
-	b, err := broker.Dial(t.Context(), url)
+	b, err := broker.Dial(t.Context(), broker.Remote{URL: url})
 	facetest.Must(t, err)
 	t.Cleanup(b.Close)
 	return b
@@ -178,7 +178,7 @@ func TestDialNeverEchoesCredentials(t *testing.T) {
 		"nats://u:sesame@" + bare:                 "turn JetStream on",
 		"nats://u:sesame@" + small:                "max_payload",
 	} {
-		_, err := broker.Dial(t.Context(), url)
+		_, err := broker.Dial(t.Context(), broker.Remote{URL: url})
 		if wantError(t, err, says); err != nil && strings.Contains(err.Error(), "sesame") {
 			t.Errorf("echoed: %v", err)
 		}

@@ -26,12 +26,14 @@ import (
 
 // Options are what `orchestrator serve` was given.
 type Options struct {
-	Config                       *config.Config
-	DataDir, HTTP, NATS, NATSURL string
-	Replicas                     int
-	Getenv                       func(string) string
-	Environ                      []string
-	WorkDir, Version             string
+	Config              *config.Config
+	DataDir, HTTP, NATS string
+	// Remote has a URL unless the server is embedded.
+	Remote           broker.Remote
+	Replicas         int
+	Getenv           func(string) string
+	Environ          []string
+	WorkDir, Version string
 	// Grace is how long turns in flight may go on at shutdown. Zero means 4 s.
 	Grace time.Duration
 
@@ -174,8 +176,8 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 
 func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *broker.Broker, log *eventlog.Log, err error) {
 	switch {
-	case o.NATSURL != "":
-		nats, err = broker.Dial(ctx, o.NATSURL)
+	case o.Remote.URL != "":
+		nats, err = broker.Dial(ctx, o.Remote)
 	case o.Replicas > 1:
 		err = errors.New("--replicas needs a NATS cluster; give its address with --nats-url")
 	default:
@@ -186,12 +188,12 @@ func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *
 	}
 	d.onStop(nats.Close)
 	options := eventlog.Options{Replicas: o.Replicas, CacheFile: filepath.Join(o.DataDir, "cache.db")}
-	if o.NATSURL != "" {
+	if o.Remote.URL != "" {
 		if err := d.join(ctx, nats, dir, o, &options); err != nil {
-			return nil, nil, err
+			return nil, nil, broker.ExplainReplicas(err, o.Replicas)
 		}
 	}
-	if log, err = eventlog.Open(ctx, nats.Conn(), options); err != nil {
+	if log, err = nats.OpenLog(ctx, options); err != nil {
 		return nil, nil, err
 	}
 	d.onStop(log.Close)

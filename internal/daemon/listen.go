@@ -45,7 +45,7 @@ func listen(o Options) (d doors, err error) {
 	if secure == nil && !o.Config.Server.BehindProxy && beyondLoopback(o.HTTP) {
 		return d, unprotected("--http", o.HTTP)
 	}
-	if o.NATSURL == "" && beyondLoopback(o.NATS) {
+	if o.Remote.URL == "" && beyondLoopback(o.NATS) {
 		if d.natsTLS = secure; secure == nil && !o.Config.Server.BehindProxy {
 			return d, unprotected("--nats", o.NATS)
 		}

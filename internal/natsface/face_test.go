@@ -377,7 +377,7 @@ func TestRepliesOutlastTheLongestWait(t *testing.T) {
 
 func TestTheFaceIsOffOnAnExistingServer(t *testing.T) {
 	logs := facetest.CaptureLogs(t)
-	b, err := broker.Dial(t.Context(), logtest.Server(t).ClientURL())
+	b, err := broker.Dial(t.Context(), broker.Remote{URL: logtest.Server(t).ClientURL()})
 	facetest.Must(t, err)
 	defer b.Close()
 	f, err := Start(t.Context(), Config{Broker: b})
