@@ -21,6 +21,7 @@ import (
 	"orchestrator/internal/failures"
 	"orchestrator/internal/githubout"
 	"orchestrator/internal/harvest"
+	"orchestrator/internal/holds"
 	"orchestrator/internal/lookup"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/repository"
@@ -142,6 +143,7 @@ func events() string {
 		"\n## Repository events\n\n" + catalog(repository.Catalog) +
 		"\n## Harvest events\n\n" + catalog(harvest.Catalog) +
 		"\n## Failure events\n\n" + catalog(failures.Catalog) +
+		"\n## Restore events\n\n" + catalog(holds.Catalog) +
 		"\n## Purge events\n\n" + catalog(retention.Catalog) +
 		"\n## Lookup events\n\n" + catalog(lookup.Catalog) +
 		"\n## Requests to GitHub\n\n" + catalog(githubout.Catalog) +

@@ -32,6 +32,8 @@ var parityCases = [][3]string{
 	{"tokens.list", `{}`, `{"limit":0}`},
 	{"tokens.rotate", `{"name":"$F"}`, `{"name":"nobody"}`},
 	{"tokens.revoke", `{"name":"$F"}`, `{"name":"nobody"}`},
+	{"holds.list", `{}`, `{"verbose":true}`},
+	{"holds.release", `{"part":"all"}`, `{"part":"none"}`},
 	{"console.link", `{"page":"/builds"}`, `{"page":"//example.com"}`},
 
 	{"notes.write", `{"document":"Mind the <gap> & ü."}`, `{"document":"x","baseRevision":7}`},

@@ -115,6 +115,8 @@ func (a *app) showStop(out client.Outcome) {
 		a.log.Linef(render.Yellow, "The turn was cancelled.")
 	case out.Status == session.Running:
 		a.log.Linef(render.Plain, "The turn is still running; `%s` follows it.", a.hint("tail", out.Session))
+	case s != nil && s.Cause == session.Restore:
+		a.sayHeld(out.Session)
 	case s != nil && s.Cause == session.Budget:
 		a.log.Linef(render.Yellow, "%s", render.BudgetStop(s, time.Now()))
 		if s.Limit != session.TokenLimit {

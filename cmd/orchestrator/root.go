@@ -32,6 +32,7 @@ New here? Try "orchestrator demo". Then, in a checkout, "orchestrator init" and
 	group("Talk to the agent", a.sayCommand(), a.chatCommand(), a.tailCommand(), a.sessionsCommand())
 	group("Answer it", a.approvalsCommand(), a.approveCommand(), a.denyCommand(), a.consoleCommand())
 	group("Look back", a.failuresCommand(), a.usageCommand(), a.auditCommand(), a.draftsCommand())
+	group("Back up", a.backupCommand(), a.restoreCommand(), a.resumeCommand())
 	group("Script and administer", a.runCommand(), a.callCommand(), a.toolsCommand(), a.verifiersCommand(), a.mcpCommand(), a.tokensCommand(), a.natsConfigCommand(), a.versionCommand())
 	return root
 }

@@ -23,7 +23,7 @@ func (a *app) sessionsCommand() *cobra.Command {
 	cmd.AddCommand(a.sessionsListCommand(), a.sessionsCreateCommand(), a.sessionsGetCommand(), a.sessionsEventsCommand(), a.sessionsWakeCommand(),
 		a.sessionsRequestCommand(), a.sessionsForkCommand(), a.sessionsScheduleCommand(), a.sessionsPurgeCommand(),
 		a.steerCommand("cancel", "Stop a session's turn and close its approvals"),
-		a.steerCommand("resume", "Continue a session after a budget stop or a failure"),
+		a.steerCommand("resume", "Continue a session after a budget stop, a failure or a restore"),
 		a.steerCommand("archive", "Cancel any turn and make a session read-only"))
 	return cmd
 }
@@ -60,14 +60,21 @@ func (a *app) listSessions(found sessions.List) {
 		return
 	}
 	rows, now := make([][]string, len(found.Sessions)), time.Now()
+	held := false
 	for i, s := range found.Sessions {
 		status := string(s.Status)
+		if s.Stopped == string(session.Restore) {
+			status, held = status+", held", true
+		}
 		if len(s.Pending) > 0 {
 			status += " (" + render.Count(len(s.Pending), "approval") + ")"
 		}
 		rows[i] = []string{s.ID, status, render.Relative(s.UpdatedAt, now), s.Repo, s.Title}
 	}
 	a.out.Table([]string{"ID", "STATUS", "UPDATED", "REPO", "TITLE"}, rows)
+	if held {
+		a.sayHeld("ID")
+	}
 	if found.Cursor != "" {
 		a.out.Linef(render.Dim, "The newest %d; --all lists the rest.", len(rows))
 	}
@@ -148,7 +155,9 @@ func (a *app) showSession(s session.View) {
 		{"Created", render.Relative(s.CreatedAt, now)}, {"Updated", render.Relative(s.UpdatedAt, now)},
 		{"Last failure", failure}, {"Last words", s.Text},
 	}...)
-	a.showPending(s.PendingApprovals)
+	if a.showPending(s.PendingApprovals); s.Held {
+		a.sayHeld(s.ID)
+	}
 }
 
 func (a *app) sessionsEventsCommand() *cobra.Command {

@@ -60,7 +60,7 @@ func (s *Stream) Settle(write sessions.Receipt, isMessage bool, show func(Item))
 			}
 		case *session.TurnStarted:
 			out.Text = ""
-		case *session.TurnSuspended, *session.Archived:
+		case *session.TurnSuspended, *session.Archived, *session.Held:
 			doubt = true
 		case *session.TurnCompleted:
 			ended = read

@@ -10,6 +10,7 @@ import (
 
 	"orchestrator/internal/feed"
 	"orchestrator/internal/follow"
+	"orchestrator/internal/holds"
 	"orchestrator/internal/sessions"
 )
 
@@ -36,6 +37,7 @@ type inbox struct {
 	Total   int
 	Cursor  string
 	Stopped sessions.List
+	Held    holds.Status
 	// Answered is the approval that the visitor has just come from.
 	Answered *approvalCard
 }
@@ -53,6 +55,9 @@ func inboxPage(v *visit) error {
 	if page.Stopped, err = peek[sessions.List](v, "sessions.list", args{"repo": repo, "stopped": true, "limit": stoppedShown}); err != nil {
 		return err
 	}
+	if page.Held, err = peek[holds.Status](v, "holds.list", args{}); err != nil {
+		return err
+	}
 	if id := v.Query("answered"); id != "" {
 		if card, err := v.loadApproval(id); err == nil && card.Answer != nil {
 			page.Answered = &card
@@ -68,6 +73,8 @@ type approvalNews struct {
 }
 
 func (n *approvalNews) Wants(string) bool { return n.open.Load() > 0 }
+
+func (*approvalNews) StoredOnly() {}
 
 func (n *approvalNews) Deliver(item feed.Item) {
 	if item.Seq == 0 || !bytes.Contains(item.Data, []byte(`"type":"approval.`)) {

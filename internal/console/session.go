@@ -74,7 +74,7 @@ func (v *visit) stateOf(s session.View) sessionState {
 	failed := s.Status == session.Idle && s.LastFailure != nil
 	return sessionState{View: s, Held: v.approvalCards(s.PendingApprovals, sessionPath(s.ID)), CanPost: steers,
 		CanStop:  steers && (s.Status != session.Idle || failed && !s.LastFailure.RetryAt.IsZero()),
-		CanRetry: steers && (failed || s.Suspension != nil && s.Suspension.Cause == session.Budget)}
+		CanRetry: steers && (failed || s.Held || s.Suspension != nil && s.Suspension.Cause == session.Budget)}
 }
 
 // sessionPage shows the end of a transcript, or with ?through= the part that leads up to an event.

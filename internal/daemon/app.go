@@ -16,6 +16,7 @@ import (
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/feed"
+	"orchestrator/internal/holds"
 	"orchestrator/internal/httpface"
 	"orchestrator/internal/model"
 	"orchestrator/internal/notes"
@@ -27,6 +28,7 @@ import (
 	"orchestrator/internal/tickets"
 	"orchestrator/internal/tokens"
 	"orchestrator/internal/turn"
+	"orchestrator/internal/verify"
 	"orchestrator/internal/wakes"
 	"orchestrator/skills"
 )
@@ -45,6 +47,8 @@ type app struct {
 	builds   *builds.Service
 	tickets  *tickets.Service
 	notes    *notes.Service
+	verifier *verify.Verifier
+	holds    *holds.Service
 	// repos are the configured repositories, or else the checkout that the daemon started in.
 	repos []config.Repo
 	// held is the approval rules, once work has started.
@@ -111,9 +115,11 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	for _, repo := range a.repos {
 		a.registry.Shadowed[repo.URL] = repo.Mode == config.ModeShadow
 	}
-	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireCluster, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository, a.wireRunner, a.wireHarvest, a.wireMCP,
-		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention,
-		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups, a.wireGitHubIn, a.wireGitHubOut, a.wireGitHubIssues, a.wireVerifiers, a.wireConsole} {
+	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireCluster, a.wireVerify, a.wireBackup, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository,
+		a.holding(holds.Builds, a.wireRunner), a.holding(holds.Harvest, a.wireHarvest), a.wireMCP,
+		a.wireFailures, a.holding(holds.Notifications, a.wireNotify), a.wireUsage, a.wireRetention,
+		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups,
+		a.holding(holds.GitHub, a.wireGitHubIn), a.holding(holds.GitHub, a.wireGitHubOut), a.holding(holds.GitHub, a.wireGitHubIssues), a.wireVerifiers, a.wireConsole} {
 		if err := wire(ctx, o); err != nil {
 			return nil, err
 		}

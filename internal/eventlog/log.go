@@ -41,6 +41,11 @@ type Options struct {
 	Daemon string
 	// Fence, if set, is asked before each append, and may hold it up or refuse it.
 	Fence func() error
+	// Witness, if set, is told what is stored and what is purged.
+	Witness Witness
+
+	// mark is an import's, and stands in for the log's format.
+	mark string
 }
 
 // Log is the store. It is safe for concurrent use.
@@ -95,19 +100,27 @@ func (l *Log) Close() {
 }
 
 func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {
+	version := strconv.Itoa(Format)
+	if name == LogStream && l.opts.mark != "" {
+		version = l.opts.mark
+	}
 	s, err := l.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		config, _ := l.fitted(jetstream.StreamConfig{
 			Name: name, Subjects: []string{subjects}, Storage: jetstream.FileStorage,
 			AllowDirect: true, AllowAtomicPublish: true, DenyDelete: true,
-			Metadata: map[string]string{formatKey: strconv.Itoa(Format)},
+			Metadata: map[string]string{formatKey: version},
 		})
 		s, err = l.js.CreateStream(ctx, config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", name, err)
 	}
-	switch format, err := strconv.Atoi(s.CachedInfo().Config.Metadata[formatKey]); {
+	found := s.CachedInfo().Config.Metadata[formatKey]
+	switch format, err := strconv.Atoi(found); {
+	case found == version:
+	case strings.HasPrefix(found, restoring):
+		return nil, errHalfRestored
 	case err != nil:
 		return nil, fmt.Errorf("stream %s exists but orchestrator did not make it: it has no format version", name)
 	case format > Format:

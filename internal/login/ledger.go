@@ -78,6 +78,7 @@ var kind = aggregate.Kind[*ledger]{
 		event.Define[linkMade]("A token's holder asked for a link.", event.Human),
 		event.Define[started]("A browser used a link up, and is logged in.", event.Human),
 		event.Define[ended]("A browser logged out.", event.Human),
+		event.Define[cleared]("A restore ended every login and link.", event.System),
 	),
 }
 
@@ -87,6 +88,8 @@ func (l *ledger) Apply(e event.Event) {
 		l.Links = l.Links.with(p.Link, e.TS)
 	case *started:
 		l.Links, l.Logins = l.Links.without(p.Link, e.TS), l.Logins.with(p.Login, e.TS)
+	case *cleared:
+		*l = ledger{}
 	case *ended:
 		l.Logins = l.Logins.without(p.Hash, e.TS)
 	}

@@ -182,6 +182,10 @@ func StateLine(id string, e event.Event, now time.Time) (string, Style) {
 		return "Wakes on " + Globs(p.Globs), Dim
 	case *session.Archived:
 		return fmt.Sprintf("Archived by %s.", e.Actor.ID), Dim
+	case *session.Held:
+		return "Held after a restore from a backup.", Yellow
+	case *session.Released:
+		return fmt.Sprintf("Released by %s.", e.Actor.ID), Dim
 	case *session.TurnSuspended:
 		if p.Cause == session.Budget {
 			return BudgetStop(p, now), Yellow

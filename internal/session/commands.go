@@ -121,10 +121,12 @@ func (s *State) Archive(w World) event.Plan {
 	return plan("Archive session "+s.ID+", cancelling any turn.", append(s.Cancel(w).Events, &Archived{})...)
 }
 
-// Resume goes on after a budget stop or a failure.
+// Resume goes on after a budget stop, a failure or a restore.
 func (s *State) Resume(w World) (event.Plan, error) {
 	t := s.Turn
 	switch {
+	case s.Hold.on():
+		return s.Release(), nil
 	case s.Status() == Idle && s.LastFailure != nil:
 		return plan("Retry the failed turn of session "+s.ID+".", s.started(ByRetry, w)), nil
 	case s.Status() != Suspended:

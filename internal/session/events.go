@@ -23,6 +23,8 @@ var Catalog = event.Closed(
 	event.Define[SplitSet]("The session now does, or does not, hand each cause of failure to a child.", event.System),
 	event.Define[SchedulesSet]("The session's scheduled messages were replaced.", event.Human, event.System),
 	event.Define[Archived]("The session became read-only.", event.Human, event.System),
+	event.Define[Held]("The session came from a backup with work to do, and waits for an operator.", event.System),
+	event.Define[Released]("An operator let a held session go on.", event.Human),
 	event.Define[MessagePosted]("Someone sent a message, or a schedule did.", event.Human, event.System),
 	event.Define[WakeQueued]("An attention event matched the session's globs.", event.System),
 	event.Define[TurnStarted]("A turn began, and pinned what its requests are made from.", event.System),
@@ -231,6 +233,8 @@ const (
 	Budget   Cause = "budget"
 	Restart  Cause = "restart"
 	Crash    Cause = "crash"
+	// Restore is in no event. It is how a Hold shows.
+	Restore Cause = "restore"
 )
 
 // Limit is the config key of a budget.

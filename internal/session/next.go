@@ -66,11 +66,11 @@ const (
 func (s *State) Next(w World) ([]event.Payload, Work) {
 	t := s.Turn
 	switch due := s.dueMessages(w.Now); {
-	case s.Archived:
+	case s.Archived, s.Hold.Work:
 		return nil, Rest
-	case due != nil:
+	case due != nil && !s.Hold.Timers:
 		return due, Rest
-	case t == nil && (len(s.Unread) > 0 || s.Outage.due(w.Now)):
+	case t == nil && (len(s.Unread) > 0 || s.Outage.due(w.Now) && !s.Hold.Timers):
 		return one(s.started(s.trigger(), w)), Rest
 	case t == nil:
 		return nil, Rest
@@ -165,6 +165,8 @@ func (s *State) overBudget(w World) *TurnSuspended {
 // nextCall looks only at the first open call, so that calls take effect in the model's order.
 func (t *Turn) nextCall() ([]event.Payload, Work) {
 	switch c := &t.Calls[0]; {
+	case c.Unknown:
+		return one(Failed(t.Turn, c.Call, unknownOutcome())), Rest
 	case c.Started:
 		return nil, RunCall
 	case c.Approval == nil:
@@ -174,7 +176,7 @@ func (t *Turn) nextCall() ([]event.Payload, Work) {
 	case c.Answer.Decision == Approve:
 		return one(&ToolStarted{Turn: t.Turn, Call: c.Key, Tool: c.Tool}), Rest
 	default:
-		return one(Failed(t.Turn, c.Call, refusalOf(c.Answer))), Rest
+		return one(Failed(t.Turn, c.Call, c.refusal())), Rest
 	}
 }
 
@@ -226,8 +228,13 @@ func (t *Turn) closeCalls(why string) (events []event.Payload) {
 		switch {
 		case c.Pending():
 			events = append(events, &ApprovalAnswered{ID: c.Approval.ID, Decision: Deny, Reason: why})
+			if c.Restored {
+				failure = unknownOutcome()
+			}
 		case c.Answer != nil && c.Answer.Decision != Approve:
-			failure = refusalOf(c.Answer)
+			failure = c.refusal()
+		case c.Unknown:
+			failure = unknownOutcome()
 		case c.Started:
 			failure = fault.Refused("%s while the call was running; check whether it took effect before you repeat it", why).WithCode(fault.CodeOutcomeUnknown)
 		}

@@ -19,6 +19,7 @@ type State struct {
 	Seq                  int64
 	CreatedAt, UpdatedAt time.Time
 	Archived             bool
+	Hold                 Hold `json:",omitzero"`
 
 	Globs []string
 	// StandingGlobs are the globs that the daemon last set from its config.
@@ -135,6 +136,8 @@ type Call struct {
 	Started  bool
 	Approval *ApprovalRequested
 	Answer   *ApprovalAnswered
+	// A call that was open in a backup is Restored if it was waiting for a person, and Unknown if it was free to run.
+	Restored, Unknown bool `json:",omitzero"`
 }
 
 // Pending reports whether the call is waiting for a person.
@@ -160,7 +163,11 @@ func (s *State) Apply(e event.Event) {
 		s.schedule(p, e)
 	case *Forked:
 	case *Archived:
-		s.Archived = true
+		s.Archived, s.Hold = true, Hold{}
+	case *Held:
+		s.hold(e.TS)
+	case *Released:
+		s.Hold = Hold{}
 	case *MessagePosted:
 		if p.Schedule == "" {
 			s.LastMessage = e.Seq
@@ -232,7 +239,7 @@ func (s *State) applyInTurn(t *Turn, e event.Event) {
 		s.Turn = nil
 	case *TurnCancelled:
 		s.markRead(p.Through)
-		s.Turn, s.Outage = nil, Outage{}
+		s.Turn, s.Outage, s.Hold.Work = nil, Outage{}, s.Hold.Work && len(s.Unread) > 0
 	case *TurnFailed:
 		s.markRead(p.Through)
 		s.Turn, s.LastFailure, s.Outage = nil, p, s.Outage.after(p, e.TS)

@@ -26,7 +26,7 @@ func (s *State) Status() Status {
 	switch {
 	case s.Archived:
 		return StatusArchived
-	case s.Turn != nil && s.Turn.Suspended != nil && !s.lifted():
+	case s.Hold.Work, s.Turn != nil && s.Turn.Suspended != nil && !s.lifted():
 		return Suspended
 	case s.Turn != nil || len(s.Unread) > 0:
 		return Running
@@ -63,10 +63,14 @@ type Summary struct {
 	Usage     Usage    `json:"usage,omitzero"`
 	// Failed is the kind of failure that ended the latest turn.
 	Failed string `json:"failed,omitzero"`
+	Held   bool   `json:"held,omitzero"`
 }
 
-// Stopped is why a session cannot go on: "budget", or a kind of failure. It is empty if nothing stops it.
+// Stopped is why a session cannot go on: "restore", "budget", or a kind of failure. It is empty if nothing stops it.
 func (m *Summary) Stopped() string {
+	if m.Held {
+		return string(Restore)
+	}
 	if m.Status == Suspended && len(m.Approvals) == 0 {
 		return string(Budget)
 	}
@@ -80,12 +84,12 @@ func (s *State) Summary() Summary {
 	if s.Archived {
 		return m
 	}
-	m.Globs = s.Globs
+	m.Globs, m.Held = s.Globs, s.Hold.on()
 	if m.Status == Idle && s.LastFailure != nil {
 		m.Failed = string(s.LastFailure.Kind)
 	}
 	due := func(t time.Time) {
-		if ms := t.UnixMilli(); !t.IsZero() && (m.Due == 0 || ms < m.Due) {
+		if ms := t.UnixMilli(); !t.IsZero() && !s.Hold.Work && (m.Due == 0 || ms < m.Due) {
 			m.Due = ms
 		}
 	}
@@ -93,8 +97,11 @@ func (s *State) Summary() Summary {
 		m.Approvals = append(m.Approvals, c.Approval.ID)
 		due(c.Approval.ExpiresAt)
 	}
-	if m.Status == Suspended {
+	if m.Status == Suspended && !s.Hold.Work {
 		due(s.Turn.Suspended.Until)
+	}
+	if m.Held {
+		return m
 	}
 	if s.Turn == nil {
 		due(s.Outage.RetryAt)
@@ -127,16 +134,20 @@ type Progress struct {
 	PendingApprovals []PendingApproval `json:"pendingApprovals"`
 	LastFailure      *TurnFailed       `json:"lastFailure"`
 	Suspension       *TurnSuspended    `json:"suspension,omitzero"`
+	// Held says that work or timers from a backup wait for sessions.resume.
+	Held bool `json:"held,omitzero"`
 }
 
 // Progress shares nothing that Apply will change.
 func (s *State) Progress() Progress {
-	p := Progress{Status: s.Status(), Text: s.Text, LastFailure: s.LastFailure}
+	p := Progress{Status: s.Status(), Text: s.Text, LastFailure: s.LastFailure, Held: s.Hold.on()}
 	for _, c := range s.pending {
 		a := c.Approval
-		p.PendingApprovals = append(p.PendingApprovals, PendingApproval{a.ID, s.ID, s.Repo, a.Tool, a.Input, a.Preview, a.ExpiresAt, a.Rule})
+		p.PendingApprovals = append(p.PendingApprovals, PendingApproval{a.ID, s.ID, s.Repo, a.Tool, a.Input, c.shown(), a.ExpiresAt, a.Rule})
 	}
-	if p.Status == Suspended {
+	if s.Hold.Work {
+		p.Suspension = &TurnSuspended{Cause: Restore}
+	} else if p.Status == Suspended {
 		p.Suspension = s.Turn.Suspended
 	}
 	return p

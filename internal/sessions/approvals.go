@@ -175,7 +175,12 @@ func (s *Service) answer(ctx context.Context, c *registry.Call, in *answerInput)
 		if in.Input != nil {
 			answer.Input, answer.Basis, err = s.engine.Edit(ctx, &tx.State.State, held, in.Input)
 		}
-		return held.Decide(answer), err
+		// Whoever answers has been shown the warning, and expects the turn to go on.
+		plan := held.Decide(answer)
+		if tx.State.Hold.Work {
+			plan.Events = append(tx.State.Release().Events, plan.Events...)
+		}
+		return plan, err
 	})
 	return Answered{in.ID, in.Decision, receipt}, err
 }

@@ -52,7 +52,7 @@ type listInput struct {
 	Status  string `json:"status,omitzero" jsonschema:"enum=idle,enum=running,enum=suspended,enum=archived" jsonschema_description:"Only sessions with this status."`
 	Prefix  string `json:"prefix,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only sessions whose id starts with this."`
 	Parent  string `json:"parent,omitzero" jsonschema:"maxLength=64" jsonschema_description:"Only the children of this session."`
-	Stopped bool   `json:"stopped,omitzero" jsonschema_description:"Only sessions that a failure or a budget has stopped."`
+	Stopped bool   `json:"stopped,omitzero" jsonschema_description:"Only sessions that a failure, a budget or a restore has stopped."`
 	registry.Page
 }
 
@@ -71,7 +71,7 @@ type Entry struct {
 	Pending   []session.PendingApproval `json:"pendingApprovals"`
 	CreatedAt time.Time                 `json:"createdAt"`
 	UpdatedAt time.Time                 `json:"updatedAt"`
-	// Stopped is "budget", or the kind of failure that ended the latest turn.
+	// Stopped is "restore", "budget", or the kind of failure that ended the latest turn.
 	Stopped string `json:"stopped,omitzero"`
 }
 

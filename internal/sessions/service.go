@@ -58,7 +58,7 @@ func (s *Service) Ops() []*registry.Op {
 		registry.Define(read("sessions.request", "Rebuilds, byte for byte, the model request that produced a step.", "`{body}`, a string"), s.request),
 		registry.Define(write("sessions.fork", "Starts an idle session, owned by the caller, with another's history up to an event.", view, registry.Hints{}), s.fork),
 		registry.Define(write("sessions.cancel", "Stops a session's turn and closes its approvals.", view, registry.Hints{Destructive: true}), s.cancel),
-		registry.Define(write("sessions.resume", "Continues a session after a budget stop or a failure.", view, registry.Hints{}), s.resume),
+		registry.Define(write("sessions.resume", "Continues a session after a budget stop, a failure or a restore.", view, registry.Hints{}), s.resume),
 		registry.Define(write("sessions.archive", "Cancels any turn and makes a session read-only.", view, registry.Hints{Destructive: true, Idempotent: true}), s.archive),
 		registry.Define(read("approvals.list", "Lists the calls that wait for a person, oldest first.", "`{approvals, total, cursor}`"), s.approvals),
 		registry.Define(read("approvals.get", "Reads one approval, and how it ended if it has.",

@@ -41,7 +41,7 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 			}
 			return errGoAhead
 		}
-		result, err := aggregate.Write(ctx, e.Store, c.Session, trial, func(tx *Tx) (none R, _ error) { return none, c.decide(tx, cut) })
+		result, err := aggregate.Write(ctx, e.Store, c.Session, trial, func(tx *Tx) (none R, _ error) { return none, c.decide(e, tx, cut) })
 		if !errors.Is(err, errGoAhead) {
 			return result, err
 		}
@@ -51,7 +51,7 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 	var next task
 	result, err := aggregate.Write(ctx, e.Store, c.Session, c.Intent, func(tx *Tx) (none R, _ error) {
 		before := tx.Seq()
-		if err := c.decide(tx, cut); err != nil {
+		if err := c.decide(e, tx, cut); err != nil {
 			return none, err
 		}
 		if w == nil && tx.Seq() > before && tx.State.Status() != session.Idle {
@@ -74,7 +74,7 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 
 var errGoAhead = errors.New("the command may go ahead")
 
-func (c Command[R]) decide(tx *Tx, cut session.Charge) error {
+func (c Command[R]) decide(e *Engine, tx *Tx, cut session.Charge) error {
 	plan, err := c.Decide(tx)
 	if err != nil {
 		return err
@@ -82,12 +82,18 @@ func (c Command[R]) decide(tx *Tx, cut session.Charge) error {
 	if err := tx.Do(event.Plan{Proposal: plan.Proposal}); err != nil {
 		return err
 	}
+	var held *session.Held
 	for _, p := range plan.Events {
+		if wake, ok := p.(*session.WakeQueued); ok && held == nil && e.HoldFor != nil {
+			held = e.HoldFor(wake)
+		}
 		if cancelled, ok := p.(*session.TurnCancelled); ok {
 			cancelled.Charge = cut
 		}
 	}
-	emit(tx, c.Intent.Actor, plan.Events)
+	if emit(tx, c.Intent.Actor, plan.Events); held != nil && !tx.State.Hold.Work {
+		tx.Emit(event.Daemon, held)
+	}
 	return nil
 }
 

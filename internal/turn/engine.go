@@ -83,6 +83,9 @@ type Config struct {
 	// Notes returns a repository's present notes.
 	Notes func(ctx context.Context, repo string) (session.Notes, error)
 
+	// HoldFor, if set, returns the hold that a wake from a backup puts on the session that gets it, or nil.
+	HoldFor func(*session.WakeQueued) *session.Held
+
 	// Traced, if set, puts the span of a session's turn into the context of its model and tool calls.
 	Traced func(ctx context.Context, session string) context.Context
 

@@ -174,7 +174,7 @@ func (w *worker) commit(ctx context.Context, decide func(*Tx) (task, error)) err
 // seq before has lost its worker, and gets a new epoch to shut that one out.
 func (w *worker) takeUp(tx *Tx, before int64) task {
 	inDoubt := ""
-	if t := tx.State.Turn; t != nil && t.Suspended == nil && t.Epoch <= before {
+	if t := tx.State.Turn; t != nil && t.Suspended == nil && t.Epoch <= before && !tx.State.Hold.Work {
 		if len(t.Calls) > 0 && t.Calls[0].Started {
 			inDoubt = t.Calls[0].Key
 		}
