@@ -44,13 +44,14 @@ func Proxy(t testing.TB, addr string, fate func(subject string) Fate) string {
 			}
 			context.AfterFunc(t.Context(), func() { client.Close(); server.Close() })
 			running.Go(func() { _, _ = io.Copy(client, server); client.Close() })
-			running.Go(func() { relay(bufio.NewReader(client), server, fate); server.Close() })
+			running.Go(func() { Relay(bufio.NewReader(client), server, fate); server.Close() })
 		}
 	})
 	return "nats://" + listener.Addr().String()
 }
 
-func relay(client *bufio.Reader, server io.Writer, fate func(string) Fate) {
+// Relay copies what a NATS client sends until either side ends, and lets fate decide on each message.
+func Relay(client *bufio.Reader, server io.Writer, fate func(string) Fate) {
 	for {
 		line, err := client.ReadString('\n')
 		if err != nil {
