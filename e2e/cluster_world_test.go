@@ -72,7 +72,7 @@ func (f *fleet) shared(n int) cluster.Roster {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	watcher, err := kv.WatchAll(f.t.Context(), jetstream.UpdatesOnly())
+	watcher, err := kv.Watch(f.t.Context(), "roster", jetstream.UpdatesOnly())
 	if err != nil {
 		f.t.Fatal(err)
 	}

@@ -18,6 +18,13 @@ type Target struct {
 	PausedByPerson int64 `json:"pausedByPerson,omitzero"`
 }
 
+// forBulk is the build as a bulk action sees it. A merge may come to nothing, so it is no reason to leave the build out.
+func (b *Build) forBulk() *Build {
+	seen := *b
+	seen.merging = false
+	return &seen
+}
+
 // target returns what pausing or resuming everything means for this build, if anything.
 func (b *Build) target(action Action) (Target, bool) {
 	t := Target{Slug: b.slug, Action: action}
@@ -35,7 +42,7 @@ func (s *Service) Targets(ctx context.Context, repo string, action Action) (targ
 	rows, err := s.index.list(repo, "", math.MaxInt, Status.Active)
 	for _, row := range rows {
 		t, err := aggregate.View(ctx, s.store, ID(repo, row.Slug), func(b *Build) (Target, error) {
-			if t, ok := b.target(action); ok {
+			if t, ok := b.forBulk().target(action); ok {
 				return t, nil
 			}
 			return Target{}, nil
@@ -54,7 +61,9 @@ func (s *Service) Targets(ctx context.Context, repo string, action Action) (targ
 
 // Visit asks the build for the target's action, unless the build has changed so that the target no longer describes it.
 func (s *Service) Visit(ctx context.Context, intent aggregate.Intent, repo string, t Target) error {
+	var merging bool
 	_, err := s.operate(ctx, &registry.Call{Intent: intent}, &Ref{registry.Repo{Repo: repo}, t.Slug}, "", func(b *Build) (event.Plan, error) {
+		merging, b = b.merging, b.forBulk()
 		action := t.Action
 		if action != Pause {
 			now, _ := b.target(Resume)
@@ -69,5 +78,8 @@ func (s *Service) Visit(ctx context.Context, intent aggregate.Intent, repo strin
 		}
 		return plan, err
 	})
+	if err == nil && merging && t.Action == Pause {
+		return fault.Refused("build %s is being merged at this moment; it pauses unless that try lands", t.Slug)
+	}
 	return err
 }

@@ -37,28 +37,35 @@ func (s *Source) Import(ctx context.Context, bundleFile, branch string) (commit 
 	if commit, err = bundleHead(pack); err != nil {
 		return "", err
 	}
-	if err := s.lock(ctx); err != nil {
+	if err := s.importPack(ctx, pack, commit, branch); err != nil {
 		return "", err
+	}
+	return commit, nil
+}
+
+func (s *Source) importPack(ctx context.Context, pack io.Reader, commit, branch string) error {
+	if err := s.lock(ctx); err != nil {
+		return err
 	}
 	defer s.unlock()
 	// Before 2.46, git checks no object that it fetches from a bundle.
-	_, err = command{dir: s.dir, args: []string{"index-pack", "--stdin", "--strict", "--fix-thin"}, stdin: pack}.run(ctx)
+	_, err := command{dir: s.dir, args: []string{"index-pack", "--stdin", "--strict", "--fix-thin"}, stdin: pack}.run(ctx)
 	if err == nil {
 		_, err = s.git(ctx, "rev-list", "--quiet", "--objects", commit, "--not", "--all")
 	}
 	if e, ok := errors.AsType[*gitError](err); ok {
-		return "", fault.Invalid("the bundle was refused: %v", e)
+		return fault.Invalid("the bundle was refused: %v", e)
 	} else if err != nil {
-		return "", err
+		return err
 	}
 	if err := s.keep(ctx, heads+branch, commit); err != nil {
-		return "", err
+		return err
 	}
 	held, err := s.git(ctx, "for-each-ref", "--format=%(refname)", "--merged", commit, merges)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return commit, s.forget(ctx, strings.Fields(held))
+	return s.forget(ctx, strings.Fields(held))
 }
 
 // bundleHead reads a bundle's header, up to its pack.

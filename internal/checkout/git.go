@@ -28,6 +28,8 @@ type command struct {
 	dir   string
 	args  []string
 	stdin io.Reader
+	// stdout, if set, gets the output, which is then not returned.
+	stdout io.Writer
 	// settings are pairs of key and value. They travel in the environment, and so reach no disk.
 	settings []string
 	env      []string
@@ -90,6 +92,9 @@ func (c command) run(ctx context.Context) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", c.dir}, c.args...)...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.environ(), c.stdin, &stdout, &stderr
+	if c.stdout != nil {
+		cmd.Stdout = c.stdout
+	}
 	// Git removes its locks on SIGTERM.
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 2 * time.Second

@@ -63,6 +63,9 @@ func (s *Source) standing(ctx context.Context, commit string) (branch string, la
 
 func (s *Source) landHere(ctx context.Context, branch, commit string) error {
 	git := func(dir string, args ...string) (string, error) {
+		if err := s.fence(ctx); err != nil {
+			return "", err
+		}
 		return command{dir: dir, args: args, asUser: true, finish: true,
 			settings: []string{"branch." + branch + ".mergeOptions", "", "maintenance.auto", "false", "core.fsync", "committed,reference"}}.run(ctx)
 	}

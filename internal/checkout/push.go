@@ -44,7 +44,17 @@ func (s *Source) setBranch(ctx context.Context, from, branch string) error {
 	return s.push(ctx, from+":"+heads+branch)
 }
 
+func (s *Source) fence(ctx context.Context) error {
+	if s.Fence == nil {
+		return nil
+	}
+	return s.Fence(ctx)
+}
+
 func (s *Source) push(ctx context.Context, refspec string) error {
+	if err := s.fence(ctx); err != nil {
+		return err
+	}
 	_, err := s.reach(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", remoteName, refspec)
 	return err
 }

@@ -58,6 +58,10 @@ type Source struct {
 	Repo config.Repo
 	// Token gives the password for HTTPS, if it is set before the first call.
 	Token func(context.Context) (string, error)
+	// Fence, if set likewise, comes before each change to the real repository.
+	Fence func(context.Context) error
+	// Gather, if set likewise, imports the commits that other daemons have made.
+	Gather func(context.Context)
 
 	dir    string
 	remote remote
@@ -211,7 +215,16 @@ func (s *Source) hasWorkTree() bool {
 }
 
 // Resolve returns the commit that an id, branch or tag names, with any ~ and ^ after it. HEAD is the base branch.
-func (s *Source) Resolve(ctx context.Context, rev string) (commit string, err error) {
+func (s *Source) Resolve(ctx context.Context, rev string) (string, error) {
+	commit, err := s.resolve(ctx, rev)
+	if err == nil || s.Gather == nil || fault.From(err).Kind != fault.NotFound {
+		return commit, err
+	}
+	s.Gather(ctx)
+	return s.resolve(ctx, rev)
+}
+
+func (s *Source) resolve(ctx context.Context, rev string) (commit string, err error) {
 	parts := revision.FindStringSubmatch(rev)
 	if parts == nil || len(parts[1]) > 255 || strings.Contains(rev, "..") {
 		return "", fault.Invalid("%q is not a commit id, a branch or a tag", text.Line(rev, 80))

@@ -20,6 +20,6 @@ func (a *app) wireFailures(context.Context, Options) error {
 	a.failures, a.tickets.Failures = s, s
 	a.waker.ScreenWith(s)
 	a.registry.Add(s.Ops()...)
-	a.leadJobs = append(a.leadJobs, s.Dispatch, s.Tidy)
+	a.jobs, a.leadJobs = append(a.jobs, s.Sweep), append(a.leadJobs, s.Dispatch, s.Tidy)
 	return nil
 }

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"time"
 
 	"orchestrator/internal/config"
 	"orchestrator/internal/githubissues"
@@ -14,8 +15,10 @@ func (a *app) wireGitHubIssues(_ context.Context, o Options) error {
 			a.leadJobs = append(a.leadJobs, a.tickets.Link(repo.URL, tracker, remote.Config.Poll.Duration))
 		}
 	}
+	a.tickets.Exclusive = a.githubTurn
+	nudge := atLead(a, "issues", time.Second, func(repo string) bool { a.tickets.Nudge(repo); return true })
 	if a.onIssues != nil {
-		a.onIssues(a.tickets.Nudge)
+		a.onIssues(func(repo string) { _, _ = nudge(context.Background(), repo) }) // a daemon that takes the lead polls at once
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ func (a *app) wireGitHubOut(_ context.Context, o Options) error {
 		return nil
 	}
 	out := githubout.New(a.set, a.builds, a.github)
+	out.Exclusive = a.githubTurn
 	a.registry.Add(out.Ops()...)
 	a.leadJobs = append(a.leadJobs, out.Run)
 	return nil

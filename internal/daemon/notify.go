@@ -7,7 +7,7 @@ import (
 )
 
 func (a *app) wireNotify(_ context.Context, o Options) error {
-	n := notify.New(a.set.Log, a.engine, o.Config, o.Getenv)
+	n := notify.New(a.set, a.engine, o.Config, o.Getenv, a.fence)
 	a.loads, a.leadJobs = append(a.loads, n.Load), append(a.leadJobs, n.Run)
 	return nil
 }

@@ -20,8 +20,8 @@ const idleFor = 7 * 24 * time.Hour
 
 // children is what the sessions' summaries say of the children.
 type children struct {
-	// queued and rested nudge Dispatch and Tidy.
-	queued, rested chan struct{}
+	// queued, rested and retired nudge Dispatch, Tidy and Sweep.
+	queued, rested, retired chan struct{}
 
 	mu       sync.Mutex
 	expiries map[string]time.Time       // of each live child; zero unless it is idle
@@ -30,7 +30,8 @@ type children struct {
 }
 
 func newChildren() *children {
-	return &children{queued: make(chan struct{}, 1), rested: make(chan struct{}, 1), expiries: map[string]time.Time{}, busy: map[string]map[string]bool{}}
+	return &children{queued: make(chan struct{}, 1), rested: make(chan struct{}, 1), retired: make(chan struct{}, 1),
+		expiries: map[string]time.Time{}, busy: map[string]map[string]bool{}}
 }
 
 func signal(c chan<- struct{}) {
@@ -67,6 +68,7 @@ func (c *children) observe(commit turn.Commit) {
 	if m.Status == session.StatusArchived {
 		delete(c.expiries, id)
 		c.archived = append(c.archived, id)
+		signal(c.retired)
 	}
 	signal(c.queued)
 	signal(c.rested)
@@ -84,8 +86,8 @@ func (c *children) live() []string {
 	return slices.Collect(maps.Keys(c.expiries))
 }
 
-// due returns the children to archive and to retire, and when the next expires.
-func (c *children) due(now time.Time) (expired, archived []string, next time.Time) {
+// due returns the children to archive, and when the next expires.
+func (c *children) due(now time.Time) (expired []string, next time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, at := range c.expiries {
@@ -95,22 +97,37 @@ func (c *children) due(now time.Time) (expired, archived []string, next time.Tim
 			next = sooner(next, at)
 		}
 	}
-	archived, c.archived = c.archived, nil
-	return expired, archived, next
+	return expired, next
 }
 
-// Tidy archives the children that have been idle for a week, and retires the archived ones, until ctx ends.
-func (s *Service) Tidy(ctx context.Context) {
-	loop(ctx, s.children.rested, func() (time.Time, error) { return s.tidy(ctx, time.Now()) })
+func (c *children) takeArchived() (ids []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ids, c.archived = c.archived, nil
+	return ids
 }
 
-func (s *Service) tidy(ctx context.Context, now time.Time) (time.Time, error) {
-	expired, archived, next := s.children.due(now)
+// Sweep retires the archived children until ctx ends. Every daemon runs it, since any may have had one's sandbox.
+func (s *Service) Sweep(ctx context.Context) {
+	loop(ctx, s.children.retired, func() (never time.Time, _ error) { s.sweep(ctx); return never, nil })
+}
+
+func (s *Service) sweep(ctx context.Context) {
+	archived := s.children.takeArchived()
 	for i := 0; s.Retire != nil && i < len(archived) && ctx.Err() == nil; i++ {
 		if err := s.Retire(archived[i]); err != nil {
 			slog.Warn("an archived session's sandbox stays until the next start", "session", archived[i], "error", err)
 		}
 	}
+}
+
+// Tidy archives the children that have been idle for a week, until ctx ends.
+func (s *Service) Tidy(ctx context.Context) {
+	loop(ctx, s.children.rested, func() (time.Time, error) { return s.tidy(ctx, time.Now()) })
+}
+
+func (s *Service) tidy(ctx context.Context, now time.Time) (time.Time, error) {
+	expired, next := s.children.due(now)
 	for _, id := range expired {
 		_, err := turn.Run(ctx, s.Engine, turn.Command[aggregate.None]{
 			Session: id, Intent: aggregate.Intent{Actor: event.Daemon},

@@ -26,8 +26,8 @@ func TestOnlyChildrenIdleForAWeekExpire(t *testing.T) {
 	} {
 		c.observe(turn.Commit{ID: id, Summary: m})
 	}
-	expired, archived, next := c.due(now)
-	if got := fmt.Sprint(expired, archived, next.Sub(now)); got != "[old] [archived] 5ms" {
+	expired, next := c.due(now)
+	if got := fmt.Sprint(expired, c.takeArchived(), next.Sub(now)); got != "[old] [archived] 5ms" {
 		t.Errorf("got %s", got)
 	}
 }

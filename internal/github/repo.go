@@ -24,6 +24,8 @@ type Repo struct {
 	// URL is normalised, so Owner and Name are in lower case.
 	URL, Owner, Name string
 	Config           config.GitHub
+	// Fence, if set before the first request, comes before each write.
+	Fence func(context.Context) error
 
 	account *account
 	mu      sync.Mutex

@@ -123,6 +123,9 @@ func (t *transport) limited(req *http.Request, body []byte) (*http.Response, err
 
 func (t *transport) conditional(req *http.Request, body []byte) (*http.Response, error) {
 	token, err := t.token(req.Context(), t.repo)
+	if err == nil && !isRead(req) && t.repo != nil && t.repo.Fence != nil {
+		err = t.repo.Fence(req.Context())
+	}
 	if err != nil {
 		return nil, unsent{err}
 	}

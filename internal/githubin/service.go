@@ -45,10 +45,23 @@ func New(set *aggregate.Set, b *builds.Service, masker *text.Masker, repos map[s
 	for _, r := range repos {
 		s.repos = append(s.repos, &repo{r, repourl.Key(r.URL), []byte(getenv(r.Config.WebhookSecretEnv)), make(chan struct{}, 1)})
 	}
+	s.store.Observe(s.observe)
 	return s
 }
 
-// OnIssues registers f, before the first delivery, for each one about a repository's issues. It must not block.
+// observe tells the worker of news, whichever daemon stored it.
+func (s *Service) observe(c aggregate.Commit[aggregate.None]) {
+	for _, r := range s.repos {
+		if r.key == c.ID {
+			select {
+			case r.nudge <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// OnIssues registers f, before the first delivery, for each one about a repository's issues. It must be quick.
 func (s *Service) OnIssues(f func(repo string)) { s.onIssues = append(s.onIssues, f) }
 
 // Run polls, and works through the inboxes, until ctx ends.
@@ -86,10 +99,6 @@ func (s *Service) accept(ctx context.Context, r *repo, runs []*Run, pulls []*Pul
 		}
 		return nil
 	})
-	select {
-	case r.nudge <- struct{}{}:
-	default:
-	}
 	if err != nil {
 		return err
 	}

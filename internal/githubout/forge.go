@@ -90,6 +90,8 @@ func (f Forge) Merge(ctx context.Context, c runner.Change) (none runner.Landing,
 		return none, r.Fault(err)
 	case mergedAt(pr, c.Commit):
 		return runner.Landing{Merged: true}, nil
+	case c.Held:
+		return runner.Landing{Held: true}, nil
 	case pr.GetState() != open:
 		return none, fmt.Errorf("branch %s no longer has an open pull request; a retry opens another", c.Branch)
 	}

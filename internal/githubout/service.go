@@ -24,6 +24,9 @@ const patience = 45 * time.Second
 
 // Service acts on the builds of the repositories that have GitHub.
 type Service struct {
+	// Exclusive, if set before the first call, extends a repository's turn to the other daemons.
+	Exclusive func(ctx context.Context, name string) (release func(), _ error)
+
 	builds *builds.Service
 	store  *aggregate.Store[*ledger, aggregate.None]
 	repos  map[string]*remote
@@ -77,11 +80,21 @@ func (s *Service) open(ctx context.Context, tool string, ref *builds.Ref) (_ *re
 	if r == nil {
 		return nil, b, nil, fault.Refused("%s needs GitHub, and %s has no [repos.github] in the config", tool, ref.Repo.Repo)
 	}
+	if release, err = s.takeTurn(ctx, r); err != nil {
+		return nil, b, nil, fault.Overloaded("%s waited too long for earlier calls to GitHub; try again", tool)
+	}
+	return r, b, release, nil
+}
+
+func (s *Service) takeTurn(ctx context.Context, r *remote) (release func(), _ error) {
+	if s.Exclusive != nil {
+		return s.Exclusive(ctx, "actions "+r.URL)
+	}
 	select {
 	case r.turn <- struct{}{}:
-		return r, b, func() { <-r.turn }, nil
+		return func() { <-r.turn }, nil
 	case <-ctx.Done():
-		return nil, b, nil, fault.Overloaded("%s waited too long for earlier calls to GitHub; try again", tool)
+		return nil, ctx.Err()
 	}
 }
 

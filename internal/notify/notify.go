@@ -3,7 +3,9 @@
 package notify
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"strings"
@@ -28,10 +30,13 @@ const (
 	maxLag = 4096
 	// lagCheck is how often a cursor is moved over the commits of other kinds.
 	lagCheck = time.Minute
+	// lastPost is how long a stop waits for a message that is on its way.
+	lastPost = 400 * time.Millisecond
 )
 
 // Notifier owns the targets.
 type Notifier struct {
+	set     *aggregate.Set
 	log     *eventlog.Log
 	engine  *turn.Engine
 	targets []*target
@@ -53,12 +58,12 @@ type cursor struct {
 	memory
 }
 
-// New returns a notifier for a set that has not been loaded yet.
-func New(log *eventlog.Log, engine *turn.Engine, cfg *config.Config, getenv func(string) string) *Notifier {
-	n := &Notifier{log: log, engine: engine}
+// New returns a notifier for a set that has not been loaded yet. The fence comes before each post.
+func New(set *aggregate.Set, engine *turn.Engine, cfg *config.Config, getenv func(string) string, fence func(context.Context) error) *Notifier {
+	n := &Notifier{set: set, log: set.Log, engine: engine}
 	for _, t := range cfg.Notify {
 		n.targets = append(n.targets, &target{audience: audience{t, cfg.Orchestrator.PublicURL},
-			webhook: webhook{t.URLEnv, strings.TrimSpace(getenv(t.URLEnv))}, nudge: make(chan struct{}, 1)})
+			webhook: webhook{t.URLEnv, strings.TrimSpace(getenv(t.URLEnv)), fence}, nudge: make(chan struct{}, 1)})
 	}
 	if len(n.targets) > 0 {
 		engine.Store.Observe(n.notice)
@@ -81,6 +86,14 @@ func (n *Notifier) notice(c turn.Commit) {
 // Load records where each target entered the config, so that one that is new, or
 // is back, gets no old history. It must run before any turn does.
 func (n *Notifier) Load(ctx context.Context) error {
+	for {
+		if err := n.enrol(ctx); !errors.Is(err, eventlog.ErrConflict) { // another daemon may be starting too
+			return err
+		}
+	}
+}
+
+func (n *Notifier) enrol(ctx context.Context) error {
 	roster := record{log: n.log, name: eventlog.Name{Kind: "cursor", ID: "notify"}}
 	before, now := map[string]uint64{}, map[string]uint64{}
 	if err := roster.load(ctx, &before); err != nil {
@@ -139,8 +152,11 @@ func (n *Notifier) follow(ctx context.Context, t *target) error {
 	defer lag.Stop()
 	for {
 		if through := n.horizon(at.Position); through > at.Position {
+			if err := n.set.Reach(ctx, through); err != nil {
+				return err
+			}
 			for r, err := range n.log.ReadKinds(ctx, n.engine.Store.Name("").Kind, at.Position, through) {
-				if err != nil {
+				if err := cmp.Or(err, ctx.Err()); err != nil {
 					return err
 				}
 				told, err := n.tell(ctx, t, at.memory, r)
@@ -182,6 +198,10 @@ func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Rec
 	if err != nil {
 		return false, unlessHalted(err)
 	}
+	// A stop lets the commit's posts finish, or else the next daemon to run would repeat them.
+	posting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastPost, cancel) })()
 	for _, e := range c.Events {
 		f := fact{Event: e, session: c.ID, repo: c.Summary.Repo}
 		if failed, ok := e.Payload.(*session.TurnFailed); ok && failed.Kind.Passes() && failed.RetryAt.IsZero() {
@@ -191,7 +211,7 @@ func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Rec
 			}
 		}
 		for _, message := range t.hear(m, f, time.Now()) {
-			if err := t.webhook.deliver(ctx, message); err != nil {
+			if err := t.webhook.deliver(posting, message); err != nil {
 				return false, err
 			}
 			told = true

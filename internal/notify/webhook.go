@@ -30,7 +30,10 @@ const (
 var client = &http.Client{Timeout: postTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // webhook is a URL, which is a secret. Only its variable's name is ever shown.
-type webhook struct{ variable, url string }
+type webhook struct {
+	variable, url string
+	fence         func(context.Context) error
+}
 
 func (w webhook) usable() bool {
 	u, err := url.Parse(w.url)
@@ -44,6 +47,9 @@ func patience(longest time.Duration) *backoff.ExponentialBackOff {
 // deliver returns once the message is accepted or ctx has ended.
 func (w webhook) deliver(ctx context.Context, m message) error {
 	for waits := patience(longestWait); ; {
+		if err := w.fence(ctx); err != nil {
+			return err
+		}
 		status, asked, err := w.post(ctx, m)
 		if err == nil || ctx.Err() != nil {
 			return err

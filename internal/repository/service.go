@@ -40,7 +40,7 @@ type GitHub struct {
 
 // Service serves the settings of every repository. Its fields are set before the first call.
 type Service struct {
-	Dispatcher func(repo string) Dispatcher
+	Dispatcher func(ctx context.Context, repo string) Dispatcher
 	Harvest    func(ctx context.Context, repo string) (Harvest, error)
 	// GitHub returns nil for a repository that is not connected.
 	GitHub func(ctx context.Context, repo string) *GitHub
@@ -124,7 +124,7 @@ func (s *Service) status(ctx context.Context, _ *registry.Call, in *registry.Rep
 		return Status{Settings: st.summary.Settings, LastDispatchFailure: st.lastFailure}, nil
 	})
 	if s.Dispatcher != nil {
-		out.Dispatcher = s.Dispatcher(in.Repo)
+		out.Dispatcher = s.Dispatcher(ctx, in.Repo)
 	}
 	if s.GitHub != nil {
 		out.GitHub = s.GitHub(ctx, in.Repo)

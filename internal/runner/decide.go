@@ -94,7 +94,7 @@ func (s *state) answered(a *builds.Answered) {
 		s.attach(artifactGuidance, a.Text)
 		s.at.Guided = true
 		switch {
-		case why == byConflict:
+		case why == byConflict, why == byLoss:
 			s.restart(progress{Guided: true, FailureLog: s.at.FailureLog})
 		case why == byStep && failed >= 0:
 			s.goTo(cmp.Or(s.steps[failed].OnFail, s.at.Failed))
@@ -115,7 +115,7 @@ func (s *state) answered(a *builds.Answered) {
 
 // restart drops the work, so that the steps begin again on the present base.
 func (s *state) restart(from progress) {
-	from.Offered = s.at.Offered
+	from.Offered, from.Parcel = s.at.Offered, s.at.Parcel // the next parcel replaces it
 	s.at = from
 	s.lapse()
 }
@@ -156,7 +156,9 @@ func (s *state) begin(m move, base string) bool {
 		s.escalate(byTrouble, builds.Facts{Question: fmt.Sprintf("Step %s was interrupted %d times, so it may be what stops the daemon. Answer with retry to run it again.", name, maxStarts)})
 		return false
 	}
-	s.at.Commit = cmp.Or(s.at.Commit, base)
+	if s.at.Commit == "" {
+		s.at.Commit, s.at.Base = base, base
+	}
 	s.emit(builds.TypePhaseStarted, builds.Facts{Phase: name, Recheck: m.recheck})
 	return true
 }
@@ -236,6 +238,11 @@ func (s *state) troubled(doing string, err error) {
 	s.escalate(byTrouble, builds.Facts{Question: fmt.Sprintf("The build is green, but %s failed: %s. Mend that, and answer with retry.", doing, text.Line(err.Error(), 1000))})
 }
 
+func (s *state) lost(why error) {
+	s.escalate(byLoss, builds.Facts{Question: fmt.Sprintf("Commit %s was made by another daemon, or on another disk, and %s. "+
+		"Answer with guidance or revise-spec to do it again on the present base, or with retry once the daemon that has it leads.", s.at.Commit, text.Line(why.Error(), 600))})
+}
+
 func (s *state) published(pr builds.PullRequest) {
 	if s.PR == nil || s.PR.State != "open" {
 		s.emit(builds.TypePROpened, builds.Facts{Commit: s.at.Commit, Number: pr.Number, URL: pr.URL})
@@ -258,6 +265,10 @@ func (s *state) landed(l Landing) {
 	case l.Merged:
 		s.emit(builds.TypePRMerged, builds.Facts{Commit: s.at.Commit})
 		s.emit(builds.TypeCompleted, builds.Facts{Outcome: outcomeMerged})
+	case l.Held && s.Pending == builds.Pause:
+		s.acknowledge()
+	case l.Held: // the pause was withdrawn meanwhile
+		s.at.Landing = true
 	case len(l.Conflicts) > 0:
 		files := l.Conflicts[:min(len(l.Conflicts), maxConflicts)]
 		list := strings.Join(files, "\n")
@@ -269,7 +280,7 @@ func (s *state) landed(l Landing) {
 		s.troubled("merging", fmt.Errorf("the base branch moved %d times while it was being verified", maxChases))
 	default:
 		s.at.Chases++
-		s.at.Commit, s.at.Unmerged = l.Updated, s.at.Commit
+		s.at.Commit, s.at.Unmerged, s.at.Base = l.Updated, s.at.Commit, l.Base
 		s.emit(builds.TypeBaseMerged, builds.Facts{Base: l.Base, Commit: l.Updated})
 	}
 }

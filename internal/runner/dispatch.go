@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	slugPrefix = "build-"
+	slugPrefix   = "build-"
+	branchPrefix = "orchestrator/"
 	// maxQueued leaves further tickets in ready, where they can still be edited.
 	maxQueued = 100
 	// retryAfter is the rest after the store has failed.
@@ -51,6 +52,10 @@ type Config struct {
 	Getenv     func(string) string
 	// Dir is where the workspaces go.
 	Dir string
+	// Shared says that another daemon may take the builds over, so their commits go to the store too.
+	Shared bool
+	// Fence comes before each command.
+	Fence func(context.Context) error
 }
 
 // Runner builds one repository's tickets. The open claims are its whole list of
@@ -61,7 +66,10 @@ type Runner struct {
 	kicks  chan struct{}
 	status atomic.Pointer[repository.Dispatcher]
 	// workspaces maps a slug to the commit that its workspace is known to be clean at.
+	// It starts empty, so a workspace from an earlier time as the lead is never trusted.
 	workspaces sync.Map
+	// recalling is held while a commit is looked for and brought here.
+	recalling chan struct{}
 
 	// Only Run's goroutine uses these. A build that waits has no job.
 	jobs    map[string]*job
@@ -71,7 +79,7 @@ type Runner struct {
 
 // New follows the repository's logs, so it comes before they are loaded.
 func New(c Config) *Runner {
-	r := &Runner{Config: c, repo: c.Source.Repo.URL, kicks: make(chan struct{}, 1), jobs: map[string]*job{}, ended: make(chan *job)}
+	r := &Runner{Config: c, repo: c.Source.Repo.URL, kicks: make(chan struct{}, 1), recalling: make(chan struct{}, 1), jobs: map[string]*job{}, ended: make(chan *job)}
 	r.status.Store(r.idle())
 	c.Tracker.OnChange(r.repo, r.kick)
 	c.Builds.OnChange(r.repo, slugPrefix, r.kick)
@@ -110,6 +118,7 @@ func (r *Runner) Status() repository.Dispatcher { return *r.status.Load() }
 // Run works until ctx ends. Steps that it kills then run again at the next start.
 func (r *Runner) Run(ctx context.Context) {
 	defer r.workers.Wait()
+	r.workers.Go(func() { r.Gather(ctx) })
 	for {
 		var retry <-chan time.Time
 		if err := r.pass(ctx); err != nil && ctx.Err() == nil {

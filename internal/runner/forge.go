@@ -14,11 +14,13 @@ type Change struct {
 	Ticket, Title, Branch, Commit string
 	// Offered is the commit that was last published, if any.
 	Offered string
+	// Held tells Merge to find out whether an earlier try landed, and to do no more.
+	Held bool
 }
 
-// Landing is what came of an attempt to merge: Merged, Conflicts or Updated.
+// Landing is what came of an attempt to merge: Merged, Held, Conflicts or Updated.
 type Landing struct {
-	Merged bool
+	Merged, Held bool
 	// Base is the head of a base branch that has moved.
 	Base      string
 	Conflicts []string
@@ -49,6 +51,14 @@ func (Git) Publish(context.Context, Change) (builds.PullRequest, error) {
 
 // Merge implements Forge.
 func (g Git) Merge(ctx context.Context, c Change) (l Landing, err error) {
+	if c.Held {
+		var head string
+		if _, head, err = g.Base(ctx); err == nil {
+			l.Merged, err = g.Contains(ctx, head, c.Commit)
+		}
+		l.Held = !l.Merged
+		return l, err
+	}
 	if err = g.Land(ctx, c.Commit); !errors.Is(err, checkout.ErrMoved) {
 		return Landing{Merged: err == nil}, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"orchestrator/internal/builds"
 	"orchestrator/internal/checkout"
+	"orchestrator/internal/fault"
 	"orchestrator/internal/text"
 	"orchestrator/internal/tickets"
 )
@@ -21,7 +22,7 @@ type job struct {
 	cancel context.CancelFunc
 }
 
-func (j *job) branch() string { return "orchestrator/" + strings.TrimPrefix(j.Build, slugPrefix) }
+func (j *job) branch() string { return branchPrefix + strings.TrimPrefix(j.Build, slugPrefix) }
 
 func titleOf(spec string) string {
 	first, _, _ := strings.Cut(strings.TrimSpace(spec), "\n")
@@ -91,6 +92,11 @@ func (j *job) do(ctx context.Context) error {
 	if err != nil || s.next() != j.move {
 		return err
 	}
+	if j.verb != cleanUp {
+		if err := j.recall(ctx, s.at); err != nil {
+			return j.unrecalled(ctx, err)
+		}
+	}
 	change := Change{Ticket: j.Ticket, Title: titleOf(j.Spec), Branch: j.branch(), Commit: s.at.Commit, Offered: s.at.Offered}
 	switch j.verb {
 	case runStep:
@@ -102,6 +108,22 @@ func (j *job) do(ctx context.Context) error {
 	default:
 		return j.cleanUp(ctx, s)
 	}
+}
+
+// unrecalled blocks a build whose commit cannot be had, unless the store is at fault.
+func (j *job) unrecalled(ctx context.Context, why error) error {
+	if fault.HasCode(why, fault.CodeUnavailable) {
+		return why
+	}
+	_, err := j.commence(ctx, func(s *state) bool {
+		if errors.Is(why, errLost) {
+			s.lost(why)
+		} else {
+			s.setupFailed(failure("fetching the work", why))
+		}
+		return false
+	})
+	return err
 }
 
 func (j *job) runStep(ctx context.Context, s *state) (err error) {
@@ -129,7 +151,27 @@ func (j *job) runStep(ctx context.Context, s *state) (err error) {
 	if clean {
 		j.workspaces.Store(j.Build, out.commit)
 	}
-	return j.record(ctx, func(s *state) { s.ended(j.move, out) })
+	return j.recordWork(ctx, s.at, out.commit, "", func(s *state) { s.ended(j.move, out) })
+}
+
+// recordWork is record for a decision that may take the build on to a new commit.
+func (j *job) recordWork(ctx context.Context, from progress, commit, base string, decide func(*state)) error {
+	p, err := j.carry(ctx, from, commit, base)
+	if err != nil {
+		return err
+	}
+	unused := p
+	err = j.record(ctx, func(s *state) {
+		decide(s)
+		if unused = p; s.at.Commit == commit {
+			unused, s.at.Parcel = s.at.Parcel, p
+		}
+		from = s.at
+	})
+	if err == nil {
+		j.shed(ctx, unused, from.Parcel)
+	}
+	return err
 }
 
 func failure(doing string, err error) result {
@@ -159,11 +201,14 @@ func (j *job) publish(ctx context.Context, c Change) error {
 }
 
 // merge first commits to merging, under the lock that controls take. After that
-// they are refused, so none is acknowledged and then overtaken.
+// they are refused, so none is acknowledged and then overtaken. Only a pause of the
+// whole repository gets in, and stops every later try.
 func (j *job) merge(ctx context.Context, c Change) error {
-	if s, err := j.commence(ctx, func(s *state) bool { s.landing(); return true }); s == nil {
+	s, err := j.commence(ctx, func(s *state) bool { s.landing(); return true })
+	if s == nil {
 		return err
 	}
+	c.Held = s.Pending == builds.Pause
 	l, err := j.Forge.Merge(ctx, c)
 	if err != nil {
 		return j.record(ctx, func(s *state) { s.troubled("merging", err) })
@@ -173,7 +218,7 @@ func (j *job) merge(ctx context.Context, c Change) error {
 			return err
 		}
 	}
-	return j.record(ctx, func(s *state) { s.landed(l) })
+	return j.recordWork(ctx, s.at, l.Updated, l.Base, func(s *state) { s.landed(l) })
 }
 
 // cleanUp releases the claim last, so that a crash on the way brings it back here.
@@ -196,6 +241,7 @@ func (j *job) cleanUp(ctx context.Context, s *state) error {
 			return err
 		}
 	}
+	j.shed(ctx, s.at.Parcel, parcel{})
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -17,6 +17,9 @@ import (
 type progress struct {
 	// Commit is the work so far. It is empty until the build has a base.
 	Commit string `json:"commit,omitzero"`
+	// Base is the commit of the base branch that the work last took in, and Parcel the work since, if the store has it.
+	Base   string `json:"base,omitzero"`
+	Parcel parcel `json:"parcel,omitzero"`
 	// Next is the step to run, and empty for the first. After the last, Through is set.
 	Next    string            `json:"next,omitzero"`
 	Through bool              `json:"through,omitzero"`
@@ -44,6 +47,7 @@ type block string
 const (
 	byStep     block = "step"
 	byConflict block = "conflict"
+	byLoss     block = "loss"
 	byTrouble  block = "trouble" // with the workspace or the repository, and not with the work
 )
 

@@ -91,6 +91,9 @@ func (w workspace) create(ctx context.Context, commit string) result {
 func (w workspace) exec(ctx context.Context, c jail.Command) (out result) {
 	log := &tail{stream: w.Masker.Stream()}
 	c.Dir, c.Stdout, c.Stderr = w.clone, log, log
+	if err := w.Fence(ctx); err != nil {
+		return failure("starting the command", err)
+	}
 	switch code, err := w.Jail.Run(ctx, c); {
 	case errors.Is(err, jail.ErrTimeout):
 		out.failure = fmt.Sprint("timed out after ", config.Duration{Duration: c.Timeout})

@@ -43,6 +43,13 @@ type link struct {
 func (s *Service) Link(repo string, tracker Tracker, poll time.Duration) (job func(context.Context)) {
 	l := &link{s, repo, tracker, make(chan struct{}, 1), make(chan struct{}, 1)}
 	s.links[repo] = l
+	key := repourl.Key(repo)
+	s.mirrors.Observe(func(c aggregate.Commit[aggregate.None]) {
+		// A move that was made on the board by another daemon is owed to the tracker.
+		if c.ID == key && slices.ContainsFunc(c.Events, func(e event.Event) bool { _, moved := e.Payload.(*Moved); return moved && c.Foreign }) {
+			s.Nudge(repo)
+		}
+	})
 	return func(ctx context.Context) { l.follow(ctx, poll) }
 }
 
@@ -76,14 +83,28 @@ func (s *Service) refresh(ctx context.Context, repo string, ids ...string) error
 const turnWait = 30 * time.Second
 
 func (l *link) inTurn(ctx context.Context, work func(context.Context) error) error {
+	waiting, cancel := context.WithTimeout(ctx, turnWait)
+	defer cancel()
+	release, err := l.takeTurn(waiting)
+	if err != nil {
+		if ctx.Err() == nil && waiting.Err() != nil {
+			return fault.Overloaded("this repository's tickets are still waiting for GitHub; try again")
+		}
+		return err
+	}
+	defer release()
+	return work(ctx)
+}
+
+func (l *link) takeTurn(ctx context.Context) (release func(), _ error) {
+	if l.Exclusive != nil {
+		return l.Exclusive(ctx, "issues "+l.repo)
+	}
 	select {
 	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-		return work(ctx)
-	case <-time.After(turnWait):
-		return fault.Overloaded("this repository's tickets are still waiting for GitHub; try again")
+		return func() { <-l.turn }, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 
 // Service serves the tickets of every repository.
 type Service struct {
+	// Exclusive, if set before the first call, extends a linked repository's turn to the other daemons.
+	Exclusive func(ctx context.Context, name string) (release func(), _ error)
 	// BuildOf, if set before the first call, finds the build that last claimed
 	// a ticket, or returns nil. It runs under the tickets' lock, so it must not block.
 	BuildOf func(repo, slug string) *Build
