@@ -11,7 +11,15 @@ import (
 // Follow brings other daemons' commits to the indexes, the cached folds and the
 // observers, until ctx ends. The set is loaded by now, and its log is shared.
 func (set *Set) Follow(ctx context.Context) error {
-	return set.tail.Run(ctx, func(r eventlog.Record) error { return set.follow(ctx, r) })
+	return set.tail.Run(ctx, func(r eventlog.Record) error {
+		err := set.follow(ctx, r)
+		if f := set.after[r.Name.Kind]; f != nil && err == nil {
+			if err = f(ctx, r); fault.HasCode(err, fault.CodeDamaged) { // follow has reported it
+				return nil
+			}
+		}
+		return err
+	})
 }
 
 // Sync returns once this daemon knows of every commit that was acknowledged before the

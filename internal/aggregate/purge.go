@@ -3,6 +3,7 @@ package aggregate
 import (
 	"context"
 
+	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
 )
 
@@ -15,7 +16,7 @@ func (s *Store[S, M]) Purge(ctx context.Context, id string, record eventlog.Name
 			return nil
 		}
 		e.loaded = false
-		if err := s.log.Purge(ctx, s.Name(id), record); err != nil {
+		if err := s.erase(ctx, id, record, doomed); err != nil {
 			return err
 		}
 		s.indexMu.Lock()
@@ -27,4 +28,36 @@ func (s *Store[S, M]) Purge(ctx context.Context, id string, record eventlog.Name
 		e.notify()
 		return nil
 	})
+}
+
+func (s *Store[S, M]) erase(ctx context.Context, id string, record eventlog.Name, doomed func(M) bool) error {
+	if !s.log.Shared() {
+		return s.log.Purge(ctx, s.Name(id), record)
+	}
+	return s.log.PurgeWhile(ctx, s.Name(id), record, func(r eventlog.Record) bool {
+		h, _, err := split[M](r)
+		return err == nil && doomed(h.Summary)
+	})
+}
+
+// Restate gives the index and the observers the summary that amend returns, if it says so.
+// It stands for commits that another daemon purged before this one had read them.
+func (s *Store[S, M]) Restate(ctx context.Context, id string, amend func(M) (M, bool)) error {
+	return s.locked(ctx, id, func(*entry[S]) error {
+		if head, ok := s.Head(id); ok {
+			if m, changed := amend(head.Summary); changed {
+				s.announce(Commit[M]{ID: id, Pos: head.Pos, Summary: m, Events: []event.Event{}, Foreign: true, base: head.base})
+			}
+		}
+		return nil
+	})
+}
+
+// AfterFollow has Follow call f, outside any lock, with each commit of a kind, this daemon's own too.
+// Later commits wait for f, and it is called again if it fails. Call it before Load, once for a kind.
+func (set *Set) AfterFollow(kind string, f func(context.Context, eventlog.Record) error) {
+	if set.after == nil {
+		set.after = map[string]func(context.Context, eventlog.Record) error{}
+	}
+	set.after[kind] = f
 }

@@ -74,7 +74,8 @@ type Set struct {
 	stores map[string]member
 	kinds  []string // the indexed ones
 	// tail is nil unless the log is shared.
-	tail *eventlog.Tail
+	tail  *eventlog.Tail
+	after map[string]func(context.Context, eventlog.Record) error
 
 	draining chan struct{}
 }

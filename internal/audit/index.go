@@ -114,7 +114,7 @@ func writeIn(kind string, c projection.Commit) (rec record, ok bool) {
 
 func indexWrite(tx projection.Tx, kind string, c projection.Commit) error {
 	if rec, ok := writeIn(kind, c); ok {
-		return put(tx, &rec, 0, placeOf(c.Pos, 0), placeOf(c.Pos, 0), kind)
+		return put(tx, &rec, place(rec.By), placeOf(c.Pos, 0), placeOf(c.Pos, 0), kind)
 	}
 	return nil
 }
@@ -127,10 +127,10 @@ func indexBatch(tx projection.Tx, c projection.Commit) error {
 		}
 		// The end of a write takes the place of its first record, which still has the fuller input.
 		var input place
-		if first := tx.Get(rowsTable, keyOf(rec.At, 0)); first != nil {
+		if first := tx.Get(rowsTable, keyOf(rec.At, place(rec.By))); first != nil {
 			input = place(pointer(first).get(inputPlace))
 		}
-		if err := put(tx, &rec, 0, placeOf(c.Pos, i+1), input, batches.Kind); err != nil {
+		if err := put(tx, &rec, place(rec.By), placeOf(c.Pos, i+1), input, batches.Kind); err != nil {
 			return err
 		}
 	}

@@ -103,6 +103,9 @@ func (t *Trail) list(ctx context.Context, call *registry.Call, in *listInput) (o
 			return out, fault.Invalid("cursor: this is not one that audit.list gave")
 		}
 	}
+	if t.FlushOthers != nil {
+		t.FlushOthers(ctx)
+	}
 	if err := t.Flush(ctx); err != nil {
 		return out, err
 	}

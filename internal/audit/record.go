@@ -47,8 +47,9 @@ func statusOf(failure *fault.Error, dryRun bool) Status {
 
 // record is a row as it is stored.
 type record struct {
-	// At is when the call began, in microseconds. No two calls share one, so a later record with the same At is of the same call.
+	// At is when the call began, in microseconds. No two calls to a daemon share one, so a later record with the same At and By is of the same call.
 	At         int64           `json:"at"`
+	By         uint32          `json:"by,omitzero"`
 	Actor      event.Actor     `json:"actor"`
 	Face       string          `json:"face"`
 	Tool       string          `json:"tool"`
@@ -108,7 +109,7 @@ func (r *row) ofSessions() bool {
 }
 
 func (r *row) record(in redactor) record {
-	rec := record{At: r.at, Actor: r.Actor, Face: r.Face, Tool: r.Tool, Repo: r.Repo, DurationMs: time.Since(r.start).Milliseconds()}
+	rec := record{At: r.at, By: r.trail.By, Actor: r.Actor, Face: r.Face, Tool: r.Tool, Repo: r.Repo, DurationMs: time.Since(r.start).Milliseconds()}
 	if !r.valid {
 		rec.Tool = in.plain(r.Tool, 128)
 	}

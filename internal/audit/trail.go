@@ -31,6 +31,10 @@ var batches = eventlog.Name{Kind: "audit", ID: "calls"}
 // Trail is the audit of one daemon.
 type Trail struct {
 	*projection.Projection
+	// In a cluster, By tells this daemon's rows from the others', and FlushOthers has them store theirs.
+	By          uint32
+	FlushOthers func(context.Context)
+
 	log    *eventlog.Log
 	masker *text.Masker
 	repoOf func(session string) string

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -88,13 +87,7 @@ func (n *Node) AskLead(ctx context.Context, topic string, question []byte) ([]by
 		case r.Lead() == n.name:
 			return n.answer(ctx, topic, question)
 		}
-		m, err := n.conn.RequestWithContext(ctx, subjectOf(r.Lead(), topic), question)
-		if err != nil {
-			return nil, err
-		} else if m.Header.Get(failedHeader) != "" {
-			return nil, errors.New(string(m.Data))
-		}
-		return m.Data, nil
+		return n.ask(ctx, r.Lead(), topic, question)
 	}, backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 		backoff.WithMaxInterval(beatEvery), backoff.WithMaxElapsedTime(patience)), ctx))
 	if err != nil && ctx.Err() == nil {

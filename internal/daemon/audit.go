@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"math/rand/v2"
 	"path/filepath"
 
 	"orchestrator/internal/audit"
@@ -13,6 +14,11 @@ func (a *app) wireAudit(_ context.Context, o Options) error {
 		head, _ := a.engine.Store.Head(session)
 		return head.Summary.Repo
 	})
+	if a.node != nil {
+		const topic = "audit"
+		trail.By, trail.FlushOthers = rand.Uint32(), func(ctx context.Context) { a.node.Prompt(ctx, topic) }
+		a.node.Serve(topic, func(ctx context.Context, _ []byte) ([]byte, error) { return nil, trail.Flush(ctx) })
+	}
 	a.registry.Auditor = trail
 	a.registry.Add(trail.Ops()...)
 	a.jobs = append(a.jobs, trail.Run, trail.KeepUp)

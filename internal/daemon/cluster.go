@@ -54,6 +54,8 @@ func (a *app) wireCluster(_ context.Context, o Options) error {
 	if a.node == nil {
 		return nil
 	}
+	a.shareFeed()
+	a.jobs = append(a.jobs, a.tokens.KeepAdmin)
 	a.waker.Elsewhere = func(ctx context.Context, pos uint64) error {
 		_, err := a.node.AskLead(ctx, wakesTopic, strconv.AppendUint(nil, pos, 10))
 		return err

@@ -8,7 +8,7 @@ import (
 
 func (a *app) wireRetention(_ context.Context, o Options) error {
 	purger := retention.NewPurger(a.set, a.engine, a.ledger)
-	purger.Forget = append(purger.Forget, func(ctx context.Context, _ string) error { return a.trail().BeforePurge(ctx) })
+	purger.Reports = append(purger.Reports, func(ctx context.Context) error { return a.trail().BeforePurge(ctx) })
 	if a.sandboxes != nil {
 		purger.Forget = append(purger.Forget, func(_ context.Context, id string) error { return a.sandboxes.Remove(id) })
 	}

@@ -8,6 +8,7 @@ import (
 	"orchestrator/internal/config"
 	"orchestrator/internal/jail"
 	"orchestrator/internal/sandbox"
+	"orchestrator/internal/session"
 )
 
 type sandboxParts struct {
@@ -26,6 +27,13 @@ func (a *app) wireSandbox(ctx context.Context, o Options) error {
 		}
 	}
 	a.sandboxes = sandbox.New(filepath.Join(o.DataDir, "sandboxes"), a.jail, a.sources, a.masker)
+	if a.node != nil {
+		a.sandboxes.Share(a.set, a.node)
+		a.sandboxes.InUse = func(id string) bool {
+			head, ok := a.engine.Store.Head(id)
+			return ok && head.Summary.Status != session.StatusArchived
+		}
+	}
 	a.registry.Add(a.sandboxes.Ops()...)
 	a.jobs = append(a.jobs, a.sandboxes.Run)
 	return nil

@@ -18,7 +18,7 @@ func (a *app) wireTelemetry(ctx context.Context, o Options) error {
 	if err != nil {
 		slog.Warn("no traces will be sent; check the OTEL_ variables", "error", err)
 	}
-	monitor := telemetry.Attach(telemetry.Parts{Log: a.set.Log, Engine: a.engine, Registry: a.registry, Models: a.model, Traces: traces})
+	monitor := telemetry.Attach(telemetry.Parts{Log: a.set.Log, Engine: a.engine, Registry: a.registry, Models: a.model, Traces: traces, Node: a.node})
 	a.jobs = append(a.jobs, monitor.Run)
 	a.mounts = append(a.mounts, func(f *httpface.Face) { f.Handle("GET /metrics", monitor.Serve) })
 	return nil

@@ -15,6 +15,51 @@ import (
 //
 // The record is an aggregate whose last commit is newer than any that is deleted.
 func (l *Log) Purge(ctx context.Context, name, record Name) error {
+	return l.withoutCopies(ctx, name, record, func() error {
+		if err := l.purge(ctx, l.blobs, name.blobs()); err != nil {
+			return err
+		}
+		return l.purge(ctx, l.log, name.subject())
+	})
+}
+
+// PurgeWhile is Purge for a shared log, where another daemon may have purged the aggregate and
+// used its name again. It deletes nothing that was written after a last commit that is doomed.
+func (l *Log) PurgeWhile(ctx context.Context, name, record Name, doomed func(Record) bool) error {
+	return l.withoutCopies(ctx, name, record, func() error {
+		for {
+			blobs, err := insist(ctx, l, func(ctx context.Context) (jetstream.Stream, error) { return l.js.Stream(ctx, BlobStream) })
+			if err != nil {
+				return err
+			}
+			last, err := l.Last(ctx, name)
+			if err != nil || last.Pos == 0 || !doomed(last) {
+				return err
+			}
+			if end := blobs.CachedInfo().State.LastSeq; end > 0 { // to JetStream, a bound of 1 is none
+				if err := l.purge(ctx, l.blobs, name.blobs(), jetstream.WithPurgeSequence(end+1)); err != nil {
+					return err
+				}
+			}
+			if err := l.purge(ctx, l.log, name.subject(), jetstream.WithPurgeSequence(last.Pos+1)); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// DropPurgedCopies deletes the local copies of an aggregate that was purged, at the given position, while this daemon was away.
+func (l *Log) DropPurgedCopies(ctx context.Context, name, record Name, at uint64) error {
+	if first := l.copies.next(name, 0); len(first) > 0 && first[0].Pos > at {
+		return nil
+	}
+	return l.withoutCopies(ctx, name, record, func() error { return nil })
+}
+
+func (n Name) blobs() string { return "blob." + n.String() + ".*.*" }
+
+// withoutCopies drops an aggregate's local copies, and makes no new ones until erase has returned.
+func (l *Log) withoutCopies(ctx context.Context, name, record Name, erase func() error) error {
 	if err := name.valid(); err != nil {
 		return err
 	}
@@ -27,10 +72,7 @@ func (l *Log) Purge(ctx context.Context, name, record Name) error {
 	if err := l.copies.drop(name, newer); err != nil {
 		return err
 	}
-	if err := purge(ctx, l.blobs, "blob."+name.String()+".*.*"); err != nil {
-		return err
-	}
-	return purge(ctx, l.log, name.subject())
+	return erase()
 }
 
 // DeleteBlob removes a blob's bytes, if they are there.
@@ -38,11 +80,21 @@ func (l *Log) DeleteBlob(ctx context.Context, owner Name, b Blob) error {
 	if err := owner.valid(); err != nil {
 		return err
 	}
-	return purge(ctx, l.blobs, "blob."+owner.String()+"."+b.Hash+".*")
+	return l.purge(ctx, l.blobs, "blob."+owner.String()+"."+b.Hash+".*")
 }
 
-func purge(ctx context.Context, s jetstream.Stream, subject string) error {
-	if err := s.Purge(ctx, jetstream.WithPurgeSubject(subject)); err != nil {
+func (l *Log) purge(ctx context.Context, s jetstream.Stream, subject string, bounds ...jetstream.StreamPurgeOpt) error {
+	if l.opts.Witness != nil { // the log is not shared, so there are no bounds yet
+		doomed, err := l.count(ctx, l.streamName(s), subject)
+		if err != nil || doomed.Messages == 0 {
+			return err
+		}
+		if err := l.opts.Witness.Purging(l.streamName(s), doomed.Messages); err != nil {
+			return err
+		}
+		bounds = append(bounds, jetstream.WithPurgeSequence(doomed.Last+1)) // no more than were counted
+	}
+	if err := s.Purge(ctx, append(bounds, jetstream.WithPurgeSubject(subject))...); err != nil {
 		return unavailable(ctx, err)
 	}
 	return nil

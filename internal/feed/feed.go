@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -14,6 +15,8 @@ type Item struct {
 	Repo, Session string
 	Seq           int64
 	Data          jsontext.Value
+	// Foreign says that another daemon made it.
+	Foreign bool
 }
 
 // Live is what the model is saying now. It is never stored.
@@ -25,13 +28,19 @@ type Live struct {
 	Text string `json:"text,omitzero"`
 }
 
+// JSON is the note as watchers get it.
+func (l Live) JSON() jsontext.Value {
+	data, _ := json.Marshal(l) // clean text cannot fail
+	return data
+}
+
 // The types of a Live note.
 const (
 	Delta = "delta"
 	Reset = "reset"
 )
 
-// Tap watches every session.
+// Tap watches every session. Of other daemons' live notes it gets only those that someone here has asked for with Listen.
 type Tap interface {
 	// Wants says, quickly, whether anyone is listening for the repository.
 	Wants(repo string) bool
@@ -44,6 +53,8 @@ type Hub struct {
 	mu       sync.RWMutex
 	taps     []Tap
 	watchers map[string][]*func(Item)
+	// relay is nil unless the daemon is in a cluster.
+	relay *relay
 }
 
 // Tap adds a watcher of every session.
@@ -71,11 +82,22 @@ func (h *Hub) Watch(session string, deliver func(Item)) (stop func()) {
 	}
 }
 
-// Publish delivers an item. It calls data at most once, and not at all if nobody is watching.
+// Publish delivers an item to this daemon's watchers. It does not call data if there are none.
 func (h *Hub) Publish(repo, session string, seq int64, data func() jsontext.Value) {
+	h.PublishItem(Item{Repo: repo, Session: session, Seq: seq}, data)
+}
+
+// PublishItem is Publish for an item that lacks only its data.
+func (h *Hub) PublishItem(item Item, data func() jsontext.Value) {
+	if h.relay != nil && item.Seq != 0 {
+		h.relay.before(item.Repo, item.Session, item.Seq, data)
+	}
+	h.deliver(item, data)
+}
+
+func (h *Hub) deliver(item Item, data func() jsontext.Value) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	item := Item{Repo: repo, Session: session, Seq: seq}
 	send := func(deliver func(Item)) {
 		if item.Data == nil {
 			item.Data = data()
@@ -83,11 +105,11 @@ func (h *Hub) Publish(repo, session string, seq int64, data func() jsontext.Valu
 		deliver(item)
 	}
 	for _, t := range h.taps {
-		if t.Wants(repo) {
+		if t.Wants(item.Repo) {
 			send(t.Deliver)
 		}
 	}
-	for _, deliver := range h.watchers[session] {
+	for _, deliver := range h.watchers[item.Session] {
 		send(*deliver)
 	}
 }

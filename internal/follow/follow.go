@@ -93,6 +93,9 @@ func (f Follower) Serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if f.Live {
+		defer f.Feed.Listen(f.Session)()
+	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
 	if r.Method != http.MethodHead {
@@ -207,10 +210,7 @@ func (s *stream) reset() error {
 	if s.note == nil {
 		return nil
 	}
-	note, err := json.Marshal(feed.Live{Session: s.Session, Turn: gjson.GetBytes(s.note, "turn").Str, Type: feed.Reset})
-	if err == nil {
-		err = s.sendNote(note)
-	}
+	err := s.sendNote(feed.Live{Session: s.Session, Turn: gjson.GetBytes(s.note, "turn").Str, Type: feed.Reset}.JSON())
 	s.note = nil
 	return err
 }

@@ -60,10 +60,10 @@ func (r *Registry) claim(ctx context.Context, b *bound, c *Call) error {
 	}
 	input := digest(canonical)
 	return r.claims.Update(ctx, b.claimID(), func(tx *aggregate.Tx[*claim]) error {
-		c.Intent.FreshKey = tx.State.ID == ""
-		if tx.State.Input == "" {
+		// A twin at another daemon may win this claim, so that it is decided again, or get to the write first.
+		c.Intent.FreshKey = tx.State.ID == "" && !r.log.Shared()
+		if b.claimed = tx.State.Input == ""; b.claimed {
 			tx.Emit(event.Daemon, &claim{Input: input, ID: cmp.Or(tx.State.ID, ulid.Make().String())})
-			b.claimed = true
 		} else if tx.State.Input != input {
 			return fault.Conflicts("this %s was already used for %s with other input", HeaderIdempotencyKey, b.op.Name)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
+	"orchestrator/internal/eventlog"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/suggest"
 	"orchestrator/internal/text"
@@ -33,12 +34,13 @@ type Registry struct {
 
 	ops    map[string]*Op
 	masker *text.Masker
+	log    *eventlog.Log
 	claims *aggregate.Store[*claim, aggregate.None]
 }
 
 // New returns a registry that has only tools.list.
 func New(set *aggregate.Set, masker *text.Masker) *Registry {
-	r := &Registry{ops: map[string]*Op{}, masker: masker, claims: aggregate.New[*claim, aggregate.None](set, claimKind)}
+	r := &Registry{log: set.Log, ops: map[string]*Op{}, masker: masker, claims: aggregate.New[*claim, aggregate.None](set, claimKind)}
 	r.Add(Define(Spec{
 		Name: "tools.list", Description: "Lists the operations, each with its input's schema.",
 		Returns: "`{tools}`", Level: access.Viewer, Hints: Read,

@@ -30,6 +30,8 @@ type Purged struct {
 	Events    int64         `json:"events"`
 	Spend     session.Spend `json:"spend,omitzero"`
 	Calls     []usage.Call  `json:"calls"`
+	// Commits is how many positions of the log the purge leaves vacant.
+	Commits uint64 `json:"commits,omitzero"`
 }
 
 // EventType implements event.Payload.
@@ -64,7 +66,11 @@ type Purger struct {
 	// Forget removes what is kept of a session outside the log. Each runs once the purge is
 	// recorded and before the session goes, and again if that is cut short. Set it before Load.
 	Forget []func(ctx context.Context, session string) error
+	// Reports move their cursors off the commits that go, which saves them a rebuild.
+	// In a cluster they are not called, since the following of the log would wait for them.
+	Reports []func(context.Context) error
 
+	set     *aggregate.Set
 	engine  *turn.Engine
 	ledger  *usage.Ledger
 	records *aggregate.Store[*record, record]
@@ -73,15 +79,25 @@ type Purger struct {
 
 // NewPurger adds the records of purges to a set that has not been loaded yet.
 func NewPurger(set *aggregate.Set, engine *turn.Engine, ledger *usage.Ledger) *Purger {
-	return &Purger{engine: engine, ledger: ledger, lock: make(chan struct{}, 1),
-		Forget: []func(context.Context, string) error{func(ctx context.Context, _ string) error { return ledger.BeforePurge(ctx) }},
+	p := &Purger{set: set, engine: engine, ledger: ledger, lock: make(chan struct{}, 1),
+		Reports: []func(context.Context) error{ledger.BeforePurge},
 		records: aggregate.New[*record, record](set, aggregate.Kind[*record]{
 			Name: projection.PurgeKind, Catalog: Catalog, Indexed: true, New: func(string) *record { return new(record) },
 		})}
+	set.AfterFollow(projection.PurgeKind, p.follow)
+	set.AfterFollow(engine.Store.Name("").Kind, p.followSession)
+	return p
 }
 
 // Load counts what purged sessions spent today, and finishes the purges that a crash cut short.
 func (p *Purger) Load(ctx context.Context) error {
+	for _, id := range p.set.Log.Copied(p.engine.Store.Name("").Kind) {
+		if h, purged := p.records.Head(id); purged {
+			if err := p.set.Log.DropPurgedCopies(ctx, p.engine.Store.Name(id), p.records.Name(id), h.Pos); err != nil {
+				return err
+			}
+		}
+	}
 	for id, h := range maps.Collect(p.records.Heads) {
 		p.engine.Spend(h.Summary.Earlier)
 		if !p.unfinished(id) {
@@ -103,13 +119,25 @@ func (p *Purger) finish(ctx context.Context, id string) error {
 	if !p.unfinished(id) {
 		return nil
 	}
+	for i := 0; i < len(p.Reports) && !p.set.Log.Shared(); i++ {
+		if err := p.Reports[i](ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.forget(ctx, id); err != nil {
+		return err
+	}
+	r, _ := p.records.Head(id)
+	return p.engine.Store.Purge(ctx, id, p.records.Name(id), r.Summary.dooms)
+}
+
+func (p *Purger) forget(ctx context.Context, id string) error {
 	for _, forget := range p.Forget {
 		if err := forget(ctx, id); err != nil {
 			return err
 		}
 	}
-	r, _ := p.records.Head(id)
-	return p.engine.Store.Purge(ctx, id, p.records.Name(id), r.Summary.dooms)
+	return nil
 }
 
 // Result is the result of sessions.purge.
@@ -152,14 +180,21 @@ func (p *Purger) purge(ctx context.Context, call *registry.Call, in *sessions.Ta
 		if err != nil {
 			return Result{}, err
 		}
+		commits, err := p.set.Log.Commits(ctx, p.engine.Store.Name(id))
+		if err != nil {
+			return Result{}, err
+		}
 		plan := event.Plan{Proposal: event.Proposal{Basis: strconv.FormatInt(m.Created, 10),
 			Preview: event.Preview{Summary: fmt.Sprintf("Delete session %s and its %d events for good.", id, m.Seq)}}}
 		if !tx.State.dooms(m) {
-			plan.Events = []event.Payload{&Purged{id, m.Repo, time.UnixMilli(m.Created).UTC(), m.Seq, m.Spend, calls}}
+			plan.Events = []event.Payload{&Purged{id, m.Repo, time.UnixMilli(m.Created).UTC(), m.Seq, m.Spend, calls, commits}}
 		}
 		return Result{id, m.Repo, true, m.Seq, usage.Total(calls)}, tx.Do(plan)
 	})
 	if err != nil || call.DryRun {
+		return out, err
+	}
+	if err := p.set.Sync(ctx); err != nil { // in a cluster, following the record does the rest
 		return out, err
 	}
 	return out, p.finish(context.WithoutCancel(ctx), id)

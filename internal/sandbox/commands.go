@@ -217,7 +217,7 @@ func (s *Service) wait(ctx context.Context, c *registry.Call, in *WaitInput) (Wa
 	switch {
 	case i < 0 && len(in.CommandID) == 2*nameLen && !strings.HasPrefix(in.CommandID, s.boot):
 		return WaitResult{}, fault.Missing("command %q was lost: it is from before the daemon restarted, which kills every command; "+
-			"the files that it wrote are still there", in.CommandID).WithCode(CodeLost)
+			"the files that it wrote are still there, unless the sandbox was lost too", in.CommandID).WithCode(CodeLost)
 	case i < 0:
 		return WaitResult{}, fault.Missing("this sandbox has no command %q; the daemon remembers its last %d", in.CommandID, maxRemembered)
 	}

@@ -13,34 +13,34 @@ import (
 func (s *Service) Ops() []*registry.Op {
 	runs, replaces := registry.Hints{Destructive: true}, registry.Hints{Destructive: true, Idempotent: true}
 	return []*registry.Op{
-		registry.Define(registry.Spec{
+		define(s, registry.Spec{
 			Name: "sandbox.exec", Description: "Runs a shell command in your isolated clone of the repository, by default with no network. " +
 				"Files last between calls; processes and /tmp do not. Long output keeps its start and end.",
 			Returns: "`{exitCode, stdout, stderr}`; at the deadline, the failure `" + CodeTimeout + "`",
 			Level:   access.Operator, Hints: runs, Tool: true, Outside: true, Scratch: true,
 		}, s.exec),
-		registry.Define(registry.Spec{
+		define(s, registry.Spec{
 			Name: "sandbox.start", Description: "Starts a shell command in the sandbox that may run for up to an hour. Follow it with sandbox.wait.",
 			Returns: "`{commandId}`",
 			Level:   access.Operator, Hints: runs, Tool: true, Outside: true, Scratch: true,
 		}, s.start),
-		registry.Define(registry.Spec{
-			Name: "sandbox.wait", Description: "Waits for a command from sandbox.start, and returns its output so far.",
+		define(s, registry.Spec{
+			Name: opWait, Description: "Waits for a command from sandbox.start, and returns its output so far.",
 			Returns: "`{state, exitCode, stdout, stderr, note}`, where state is running or exited; after a restart, the failure `" + CodeLost + "`",
 			Level:   access.Operator, Hints: registry.Read, Tool: true, Waits: true,
 		}, s.wait),
-		registry.Define(registry.Spec{
+		define(s, registry.Spec{
 			Name: "sandbox.read_file", Description: "Reads a file of up to 1 MiB in the sandbox's checkout.",
 			Returns: "`{content, encoding, bytes}`; a file that is not text comes as base64",
 			Level:   access.Operator, Hints: registry.Read, Tool: true, Waits: true,
 		}, s.readFile),
-		registry.Define(registry.Spec{
+		define(s, registry.Spec{
 			Name: "sandbox.write_file", Description: "Creates or replaces a file in the sandbox's checkout, with its directories. The repository itself does not change.",
 			Returns: "`{path, bytes}`",
 			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true, Scratch: true,
 		}, s.writeFile),
-		registry.Define(registry.Spec{
-			Name: "sandbox.reset", Description: "Discards the sandbox's files and commands, and starts again from a commit.",
+		define(s, registry.Spec{
+			Name: opReset, Description: "Discards the sandbox's files and commands, and starts again from a commit.",
 			Returns: "`{commit}`",
 			Level:   access.Operator, Hints: replaces, Tool: true, Outside: true, Scratch: true,
 		}, s.reset),

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"orchestrator/internal/checkout"
 	"orchestrator/internal/event"
 	"orchestrator/internal/fault"
@@ -29,6 +31,7 @@ const (
 	CodeTimeout     = "sandbox-exec-timeout"
 	CodeSetupFailed = "sandbox-setup-failed"
 	CodeLost        = "sandbox-command-lost"
+	CodeSandboxLost = "sandbox-lost"
 )
 
 const setupTimeout = 30 * time.Minute
@@ -38,6 +41,8 @@ const setupTimeout = 30 * time.Minute
 type Service struct {
 	// Own, if set before the first call, says which sessions have a sandbox to themselves, and at which commit it starts.
 	Own func(sessionID string) (commit string, own bool)
+	// InUse, if set, says that an id is a live session's, whose sandbox is not to be removed.
+	InUse func(sessionID string) bool
 
 	dir     string
 	jail    *jail.Jail
@@ -46,6 +51,9 @@ type Service struct {
 	// boot starts the names that this process gives, to tell them from those of an earlier one.
 	boot     string
 	detached sync.WaitGroup
+	// places is nil unless the daemon is in a cluster.
+	places  *places
+	errands map[string]func(context.Context, errand) (jsontext.Value, error)
 
 	mu       sync.Mutex
 	turns    map[string]chan struct{} // for each sandbox in use, closed when the call ends
@@ -55,7 +63,8 @@ type Service struct {
 
 // New does no I/O.
 func New(dir string, j *jail.Jail, sources *checkout.Sources, masker *text.Masker) *Service {
-	return &Service{dir: dir, jail: j, sources: sources, masker: masker, boot: newName(), turns: map[string]chan struct{}{}}
+	return &Service{dir: dir, jail: j, sources: sources, masker: masker, boot: newName(), turns: map[string]chan struct{}{},
+		errands: map[string]func(context.Context, errand) (jsontext.Value, error){}}
 }
 
 func newName() string { return strings.ToLower(rand.Text()[:nameLen]) }
@@ -64,6 +73,12 @@ const nameLen = 8
 
 // Run clears away what an earlier process left half done, and when ctx ends, kills the detached commands.
 func (s *Service) Run(ctx context.Context) {
+	if s.places != nil {
+		var sharing sync.WaitGroup
+		defer sharing.Wait()
+		sharing.Go(func() { s.tidy(ctx) })
+		sharing.Go(func() { s.places.node.Answer(ctx, topic, s.answer) })
+	}
 	left, _ := os.ReadDir(s.scratch())
 	for _, entry := range left {
 		if !strings.HasPrefix(entry.Name(), s.boot) {
@@ -81,17 +96,32 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // Remove deletes a session's own sandbox, if it has one, once the call that is using it has ended.
+// If another daemon has it, that one deletes it when it reads of this.
 func (s *Service) Remove(sessionID string) error {
-	dir := s.dirOf("session", sessionID)
-	release, _ := s.lock(context.Background(), dir)
+	ctx, name := context.Background(), nameOf("session", sessionID)
+	at := s.places.of(name)
+	if s.InUse != nil && s.InUse(sessionID) {
+		return nil
+	}
+	if err := s.places.vacate(ctx, name, at); err != nil {
+		return err
+	}
+	return s.remove(ctx, s.dirOf(name, at))
+}
+
+func (s *Service) remove(ctx context.Context, dir string) error {
+	release, err := s.lock(ctx, dir)
+	if err != nil {
+		return err
+	}
 	defer release()
 	return s.retire(dir, "its sandbox was removed")
 }
 
 // A box is one sandbox, which need not have been made yet.
 type box struct {
-	dir    string
-	source *checkout.Source
+	name, dir string
+	source    *checkout.Source
 	// start is the revision that it is made from. Empty means the base branch's head.
 	start string
 }
@@ -101,20 +131,22 @@ func (b box) home() string { return filepath.Join(b.dir, "home") }
 
 func (s *Service) scratch() string { return filepath.Join(s.dir, "scratch") }
 
-func (s *Service) dirOf(kind string, owner ...string) string {
+func nameOf(kind string, owner ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", owner))
-	return filepath.Join(s.dir, fmt.Sprintf("%s-%x", kind, sum[:12]))
+	return fmt.Sprintf("%s-%x", kind, sum[:12])
 }
 
 func (s *Service) boxOf(c *registry.Call, repo registry.Repo) (box, error) {
 	source, err := s.sources.Source(repo.Repo)
 	actor := c.Intent.Actor
+	b := box{name: nameOf("operator", actor.ID, repo.Repo), source: source}
 	if actor.Kind == event.Agent && s.Own != nil {
 		if commit, own := s.Own(actor.Via); own {
-			return box{s.dirOf("session", actor.Via), source, commit}, err
+			b.name, b.start = nameOf("session", actor.Via), commit
 		}
 	}
-	return box{s.dirOf("operator", actor.ID, repo.Repo), source, ""}, err
+	b.dir = s.dirOf(b.name, s.places.of(b.name))
+	return b, err
 }
 
 func (s *Service) lock(ctx context.Context, dir string) (release func(), err error) {

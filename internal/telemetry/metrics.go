@@ -9,6 +9,7 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"orchestrator/internal/access"
+	"orchestrator/internal/cluster"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/modelerr"
 	"orchestrator/internal/session"
@@ -76,6 +77,26 @@ func newMeters(load func() (working, queued int)) *meters {
 	m.turnTime.of(labels{})
 	m.commitTime.of(labels{})
 	return m
+}
+
+// member adds the daemon's place in its cluster. Without a lease it holds nothing, whatever the last roster said.
+func (m *meters) member(node *cluster.Node) {
+	gauge := func(name string, of func(cluster.Member) int) {
+		m.set.NewGauge(prefix+name, func() float64 {
+			if !node.Leased() {
+				return 0
+			}
+			return float64(of(node.Roster()[node.Name()]))
+		})
+	}
+	gauge("cluster_lease_valid", func(cluster.Member) int { return 1 })
+	gauge("cluster_partitions_held", func(me cluster.Member) int { return me.Partitions.Len() })
+	gauge("cluster_lead", func(me cluster.Member) int {
+		if me.Leads {
+			return 1
+		}
+		return 0
+	})
 }
 
 // Serve answers a scrape. The numbers are not kept by repository, so the caller must see them all.

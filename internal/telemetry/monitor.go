@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"orchestrator/internal/chat"
+	"orchestrator/internal/cluster"
 	"orchestrator/internal/event"
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/fault"
@@ -44,12 +45,16 @@ type Parts struct {
 	Models   model.Pool
 	// Traces is nil when tracing is off.
 	Traces *Traces
+	// Node is nil unless the daemon is in a cluster.
+	Node *cluster.Node
 }
 
 // Monitor keeps the measurements.
 type Monitor struct {
 	*meters
 	traces *Traces
+	engine *turn.Engine
+	shared bool
 
 	mu   sync.Mutex
 	runs map[string]run // by session
@@ -63,7 +68,10 @@ type run struct {
 
 // Attach starts measuring.
 func Attach(p Parts) *Monitor {
-	m := &Monitor{meters: newMeters(p.Engine.Load), traces: p.Traces, runs: map[string]run{}}
+	m := &Monitor{meters: newMeters(p.Engine.Load), traces: p.Traces, engine: p.Engine, shared: p.Node != nil, runs: map[string]run{}}
+	if m.shared {
+		m.member(p.Node)
+	}
 	for _, each := range p.Engine.Turns.Models {
 		m.count(each.Name, chat.TaskTurn, chat.Usage{})
 	}
@@ -91,6 +99,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	m.traces.close()
 }
 
+// observe sees every daemon's commits. The one that wrote a commit counts it, and the one that runs a turn times it.
 func (m *Monitor) observe(c turn.Commit) {
 	for _, e := range c.Events {
 		switch p := e.Payload.(type) {
@@ -99,20 +108,25 @@ func (m *Monitor) observe(c turn.Commit) {
 		case *session.TurnResumed:
 			m.begin(c, e, p.Turn, string(p.Cause))
 		case *session.TurnSuspended:
-			m.suspensions.of(labels{string(p.Cause)}).Inc()
+			if m.wrote(c) {
+				m.suspensions.of(labels{string(p.Cause)}).Inc()
+			}
 			m.end(c.ID, suspended, "")
 		case *session.TurnCompleted:
-			m.finish(c.ID, completed, "")
+			m.finish(c, completed, "")
 		case *session.TurnCancelled:
-			m.finish(c.ID, cancelled, "")
+			m.finish(c, cancelled, "")
 		case *session.TurnFailed:
-			m.finish(c.ID, failed, string(p.Kind))
+			m.finish(c, failed, string(p.Kind))
 		}
 	}
 }
 
 func (m *Monitor) begin(c turn.Commit, e event.Event, turnID, cause string) {
 	m.end(c.ID, interrupted, "") // if this takes over from a worker that stopped
+	if m.shared && !m.engine.Owns(c.ID) {
+		return
+	}
 	r := run{start: e.TS}
 	if m.traces != nil {
 		r.span = m.traces.startTurn(e.TS, c.ID, c.Summary.Repo, turnID, cause)
@@ -122,10 +136,14 @@ func (m *Monitor) begin(c turn.Commit, e event.Event, turnID, cause string) {
 	m.runs[c.ID] = r
 }
 
-func (m *Monitor) finish(id, outcome, kind string) {
-	m.turns.of(labels{outcome, kind}).Inc()
-	m.end(id, outcome, kind)
+func (m *Monitor) finish(c turn.Commit, outcome, kind string) {
+	if m.wrote(c) {
+		m.turns.of(labels{outcome, kind}).Inc()
+	}
+	m.end(c.ID, outcome, kind)
 }
+
+func (m *Monitor) wrote(c turn.Commit) bool { return !m.shared || !c.Foreign }
 
 func (m *Monitor) end(id, outcome, kind string) {
 	m.mu.Lock()

@@ -3,9 +3,12 @@ package tokens
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"golang.org/x/time/rate"
 
 	"orchestrator/internal/access"
 	"orchestrator/internal/aggregate"
@@ -19,8 +22,47 @@ var errTaken = errors.New("the name is someone else's")
 func (s *Service) EnsureAdmin(ctx context.Context, osUser, secret string) (string, error) {
 	s.adminMu.Lock()
 	defer s.adminMu.Unlock()
+	return s.ensureAdmin(ctx, osUser, secret)
+}
+
+// KeepAdmin gets this daemon a new secret whenever another daemon's commit ends the one that it has, until ctx ends.
+func (s *Service) KeepAdmin(ctx context.Context) {
+	// With more daemons than maxSecrets, each new secret ends another's.
+	pace := rate.NewLimiter(1, 8)
+	for {
+		select {
+		case <-s.changedElsewhere:
+		case <-ctx.Done():
+			return
+		}
+		for s.adminEnded() && pace.Wait(ctx) == nil {
+			if err := s.renewAdmin(ctx); err != nil && ctx.Err() == nil {
+				slog.Warn("the token in client.json has ended, and there is no new one yet", "error", err)
+			}
+		}
+	}
+}
+
+func (s *Service) adminEnded() bool {
+	s.adminMu.Lock()
+	defer s.adminMu.Unlock()
+	_, err := s.Verify(s.adminSecret)
+	return err != nil
+}
+
+func (s *Service) renewAdmin(ctx context.Context) error {
+	s.adminMu.Lock()
+	defer s.adminMu.Unlock()
+	secret, err := s.ensureAdmin(ctx, s.admin, s.adminSecret)
+	if err == nil && s.OnAdminRotated != nil {
+		s.OnAdminRotated(secret)
+	}
+	return err
+}
+
+func (s *Service) ensureAdmin(ctx context.Context, osUser, secret string) (string, error) {
 	if p, err := s.Authenticate(secret); err == nil && p.Level == access.Admin {
-		s.admin = p.Name
+		s.admin, s.adminSecret = p.Name, secret
 		return secret, nil
 	}
 	secret = NewSecret()
@@ -40,7 +82,7 @@ func (s *Service) EnsureAdmin(ctx context.Context, osUser, secret string) (strin
 			return nil
 		})
 		if err == nil {
-			s.admin = name
+			s.admin, s.adminSecret = name, secret
 			return secret, nil
 		} else if !errors.Is(err, errTaken) {
 			return "", err
@@ -70,7 +112,9 @@ func reserved(name string) bool { return strings.EqualFold(name, access.Service)
 func (s *Service) announce(secret string) {
 	s.adminMu.Lock()
 	defer s.adminMu.Unlock()
-	if p, err := s.Authenticate(secret); err == nil && p.Name == s.admin && s.OnAdminRotated != nil {
-		s.OnAdminRotated(secret)
+	if p, err := s.Authenticate(secret); err == nil && p.Name == s.admin {
+		if s.adminSecret = secret; s.OnAdminRotated != nil {
+			s.OnAdminRotated(secret)
+		}
 	}
 }

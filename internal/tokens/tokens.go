@@ -33,16 +33,25 @@ type Service struct {
 	holders     sync.Map // name -> *holder
 	credentials sync.Map // hash -> *Credential
 
-	adminMu sync.Mutex
-	admin   string
+	adminMu     sync.Mutex
+	admin       string
+	adminSecret string
+	// changedElsewhere wakes KeepAdmin.
+	changedElsewhere chan struct{}
 }
 
 // New adds the tokens to a set that has not been loaded yet.
 func New(set *aggregate.Set) *Service {
-	s := &Service{store: aggregate.New[*holder, holder](set, kind)}
+	s := &Service{store: aggregate.New[*holder, holder](set, kind), changedElsewhere: make(chan struct{}, 1)}
 	s.store.Observe(func(c aggregate.Commit[holder]) {
 		if len(c.Events) > 0 {
 			s.publish(c.Summary)
+		}
+		if c.Foreign {
+			select {
+			case s.changedElsewhere <- struct{}{}:
+			default:
+			}
 		}
 	})
 	return s

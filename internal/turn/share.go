@@ -134,3 +134,10 @@ func (w *worker) confirm() error {
 	}
 	return w.ctx.Err()
 }
+
+// Owns reports whether the session's turns run on this daemon.
+func (e *Engine) Owns(id string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.owned.Has(id)
+}

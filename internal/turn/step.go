@@ -32,7 +32,8 @@ func (w *worker) step() (outcome, error) {
 	if err := w.e.prompts.fill(w.ctx, &w.request, w.pin); err != nil {
 		return nil, err
 	}
-	live := &live{w: w, stream: w.e.Masker.Stream()}
+	live := &live{w: w, stream: w.e.Masker.Stream(), speech: w.e.Feed.Speak(w.repo, w.id)}
+	defer live.speech.End()
 	route := w.e.Turns
 	if len(route.Models) == 1 { // the pinned model takes its place
 		route.Models = nil
@@ -138,6 +139,7 @@ func maskOpaque(mask *text.Masker, v jsontext.Value) jsontext.Value {
 type live struct {
 	w      *worker
 	stream *text.Stream
+	speech *feed.Speech
 	shown  bool
 }
 
@@ -154,8 +156,5 @@ func (l *live) send(kind, s string) {
 		return
 	}
 	l.shown = kind == feed.Delta
-	l.w.e.Feed.Publish(l.w.repo, l.w.id, 0, func() jsontext.Value {
-		data, _ := json.Marshal(feed.Live{Session: l.w.id, Turn: l.w.turn, Type: kind, Text: s}) // clean text cannot fail
-		return data
-	})
+	l.speech.Say(feed.Live{Session: l.w.id, Turn: l.w.turn, Type: kind, Text: s})
 }
