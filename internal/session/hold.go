@@ -30,7 +30,7 @@ type Hold struct {
 func (h Hold) on() bool { return h.Work || h.Timers }
 
 // RestoredWarning goes with each approval that was pending in a backup.
-const RestoredWarning = "This comes from a backup. It may have been answered, and the call run, since then. Check before you approve."
+const RestoredWarning = "Check whether the call ran after the backup was taken, before you approve it."
 
 func (s *State) hold(now time.Time) {
 	s.Hold.Work = s.Turn != nil || len(s.Unread) > 0
@@ -71,6 +71,7 @@ func (c *Call) refusal() *fault.Error {
 func (c *Call) shown() event.Preview {
 	p := c.Approval.Preview
 	if c.Restored {
+		p.Summary = "From a backup, and may have been answered and run already: " + p.Summary
 		p.Details = slices.Concat([]event.Detail{{Name: "Restored", Value: RestoredWarning}}, p.Details)
 	}
 	return p
