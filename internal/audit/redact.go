@@ -139,5 +139,5 @@ func (r redactor) plain(s string, size int) string {
 func (r redactor) id(s string, size int) string { return shorten(hideEmails(r.scrub(s, size)), size) }
 
 func (r redactor) scrub(s string, size int) string {
-	return hideBearers(hideAssigned(r.masker.Scrub(shorten(s, size+slack))))
+	return hideAssigned(r.masker.Scrub(shorten(s, size+slack)))
 }

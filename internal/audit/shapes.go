@@ -72,17 +72,8 @@ func valueIn(s, name string) (from, to int) {
 	return 0, to
 }
 
-// hideBearers hides a token that follows its scheme with no header's name. An ordinary word there is shorter.
-func hideBearers(s string) string {
-	if !strings.Contains(s, "earer ") {
-		return s
-	}
-	return bearer().ReplaceAllString(s, "${1}"+text.Marker)
-}
-
 var (
-	bearer = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b([Bb]earer +)[\w.~+/=-]{16,}`) })
-	email  = sync.OnceValue(func() *regexp.Regexp {
+	email = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`[\pL\d._%+-]+(?:@|%40)[\pL\d-]+(?:\.[\pL\d-]+)*\.\pL{2,}`)
 	})
 	// A bare run of digits is left alone, since it is more often an id or a count.

@@ -3,7 +3,7 @@ package text
 import "strings"
 
 // A class is a set of kinds of byte.
-type class uint8
+type class uint16
 
 const (
 	lower class = 1 << iota
@@ -13,7 +13,9 @@ const (
 	underscore
 	slash
 	padding // '+' and '='
-	urlEnd  // ends the host part of a URL in running text
+	dot     // '.' and '~'
+	space
+	urlEnd // ends the host part of a URL in running text
 
 	alnum  = lower | upper | digit
 	base64 = alnum | slash | padding
@@ -28,6 +30,8 @@ var classes = func() (table [256]class) {
 		underscore: "_",
 		slash:      "/",
 		padding:    "+=",
+		dot:        ".~",
+		space:      " \t",
 		urlEnd:     "/ \t\r\n\"`<>\\",
 	} {
 		for _, c := range []byte(members) {
@@ -54,6 +58,9 @@ func shapes() []rule {
 	rules := []rule{
 		{prefix: pemBegin, match: privateKey},
 		{prefix: "://", match: urlPassword},
+	}
+	for _, scheme := range []string{"Bearer", "bearer", "BEARER"} {
+		rules = append(rules, rule{scheme, true, bearerToken})
 	}
 	for _, t := range []token{
 		{prefixes: "orch_", word: true, body: alnum, valid: atLeast(40)},
@@ -99,6 +106,26 @@ func (t *token) match(s string, prefixLen int) match {
 		found.start = prefixLen
 	}
 	return found
+}
+
+// bearerToken finds a credential of any shape after its scheme, with or without the header's name.
+func bearerToken(s string) match {
+	const scheme = len("Bearer")
+	gap := space.run(s[scheme:min(len(s), scheme+8)])
+	if gap == 0 {
+		return match{open: len(s) == scheme}
+	}
+	t := token{keepPrefix: true, body: base64 | dash | underscore | dot, valid: noProse}
+	return t.match(s, scheme+gap)
+}
+
+// noProse tells a credential from the "authentication" or "YOUR_API_TOKEN" that may stand in its place.
+func noProse(s string) bool {
+	var seen class
+	for i := 1; i < len(s); i++ { // a word may start with a capital
+		seen |= classes[s[i]]
+	}
+	return len(s) >= 8 && seen&digit != 0 || len(s) >= 16 && (seen&lower != 0 || alnum.run(s) >= 16)
 }
 
 func atLeast(n int) func(string) bool {
