@@ -56,7 +56,7 @@ func Parse(list []string, tools []Tool) (r Rules, inert []string) {
 	}
 	for _, entry := range list {
 		name, qualifier, qualified := split(entry)
-		i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
+		i := slices.IndexFunc(names, func(n string) bool { return strings.ToLower(n) == name })
 		switch {
 		case i < 0:
 			nearest, _ := suggest.Nearest(name, names)
@@ -65,7 +65,7 @@ func Parse(list []string, tools []Tool) (r Rules, inert []string) {
 			r.entries[name], r.tools[name] = true, true
 		case tools[i].Discriminator == "":
 			inert = append(inert, fmt.Sprintf("%q has a qualifier, but %s has no discriminator; the nearest rule is %s", entry, name, name))
-		case qualifier == "" || tools[i].Qualifiers != nil && !slices.ContainsFunc(tools[i].Qualifiers, func(q string) bool { return strings.EqualFold(q, qualifier) }):
+		case qualifier == "" || tools[i].Qualifiers != nil && !slices.ContainsFunc(tools[i].Qualifiers, func(q string) bool { return strings.ToLower(q) == qualifier }):
 			nearest, _ := suggest.Nearest(qualifier, tools[i].Qualifiers)
 			inert = append(inert, fmt.Sprintf("%q names no %s of %s; the nearest rule is %s", entry, tools[i].Discriminator, name, strings.TrimSuffix(name+":"+nearest, ":")))
 		default:

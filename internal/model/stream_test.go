@@ -256,6 +256,10 @@ func FuzzStream(f *testing.F) {
 		if e := failure(t, err); !utf8.ValidString(e.Message) || len(e.Message) > 1000 {
 			t.Fatalf("bad message %q", e.Message)
 		}
+		again, errAgain := decode(m, iotest.OneByteReader(strings.NewReader(body)))
+		if (err == nil) != (errAgain == nil) || again.Text != reply.Text || len(again.Calls) != len(reply.Calls) {
+			t.Fatalf("read whole: %+v, %v; a byte at a time: %+v, %v", reply, err, again, errAgain)
+		}
 		if _, err := json.Marshal(reply); err != nil {
 			t.Fatalf("the reply cannot be stored: %v", err)
 		}
