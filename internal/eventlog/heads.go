@@ -6,12 +6,25 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
 // Heads calls visit with the latest commit of every aggregate of the kinds, in the log's
 // order. If others are writing, it goes on with some of their commits, and leaves none out.
 func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record) error) error {
+	visited := false
+	_, err := outlast(ctx, l, func() (bool, error) {
+		err := l.heads(ctx, kinds, func(r Record) error { visited = true; return visit(r) })
+		if err != nil && visited { // no commit may be visited twice
+			err = backoff.Permanent(err)
+		}
+		return visited, err
+	})
+	return err
+}
+
+func (l *Log) heads(ctx context.Context, kinds []string, visit func(Record) error) error {
 	info, err := l.log.Info(ctx)
 	if err != nil || info.State.Msgs == 0 {
 		return err
@@ -34,7 +47,9 @@ func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record) erro
 	if err != nil {
 		return err
 	}
-	return errors.Join(l.drain(consumer, info.State.LastSeq, visit), l.log.DeleteConsumer(ctx, name))
+	err = l.drain(consumer, info.State.LastSeq, visit)
+	_ = l.log.DeleteConsumer(ctx, name) // else it expires
+	return err
 }
 
 // drain fetches exactly what is pending, by count. This kind of consumer skips a
@@ -70,6 +85,9 @@ func (l *Log) drain(consumer jetstream.Consumer, end uint64, visit func(Record) 
 		if got == before {
 			return fmt.Errorf("the last %d commits of the index did not arrive", pending)
 		}
+	}
+	if got < atFirst && !l.Shared() { // the server passes over what it cannot read
+		return fmt.Errorf("%d commits of the index cannot be read", atFirst-got)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/go-json-experiment/json"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -112,6 +113,27 @@ func insist[T any](ctx context.Context, l *Log, read func(context.Context) (T, e
 		err = unavailable(ctx, err)
 	}
 	return result, err
+}
+
+// electing matches what a cluster says, or fails to say, while it has no leader.
+func electing(err error) bool {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode == clusterNotAvailable
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrDisconnected)
+}
+
+const clusterNotAvailable = 10008
+
+// outlast repeats a step of start-up through an election. Unlike insist, it gives up at any other error, and keeps its words.
+func outlast[T any](ctx context.Context, l *Log, step func() (T, error)) (T, error) {
+	return backoff.RetryWithData(func() (T, error) {
+		result, err := step() // the client bounds each request
+		if err != nil && (!l.Shared() || !electing(err)) {
+			err = backoff.Permanent(err)
+		}
+		return result, err
+	}, backoff.WithContext(l.patience(), ctx))
 }
 
 func (l *Log) patience() backoff.BackOff {

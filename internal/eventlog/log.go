@@ -100,6 +100,10 @@ func (l *Log) Close() {
 }
 
 func (l *Log) openStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {
+	return outlast(ctx, l, func() (jetstream.Stream, error) { return l.tryStream(ctx, name, subjects) })
+}
+
+func (l *Log) tryStream(ctx context.Context, name, subjects string) (jetstream.Stream, error) {
 	version := strconv.Itoa(Format)
 	if name == LogStream && l.opts.mark != "" {
 		version = l.opts.mark

@@ -14,12 +14,15 @@ import (
 // Fate is what a Proxy does with one published message.
 type Fate int
 
-// A message can arrive, be lost, or arrive and have its reply lost.
+// A message can arrive, be lost, arrive and have its reply lost, or be answered as by a cluster in an election.
 const (
 	Pass Fate = iota
 	Drop
 	LoseReply
+	NoLeader
 )
+
+const noLeader = `{"error":{"code":503,"err_code":10008,"description":"JetStream system temporarily unavailable"}}`
 
 // Proxy stands between NATS clients and the server at addr until the test ends,
 // and returns its own URL. Fate is called from several goroutines.
@@ -67,6 +70,8 @@ func Relay(client *bufio.Reader, server io.Writer, fate func(string) Fate) {
 			switch fate(f[1]) {
 			case Drop:
 				continue
+			case NoLeader: // the client is made to answer itself
+				line, body = "PUB "+f[2]+" "+strconv.Itoa(len(noLeader))+"\r\n", []byte(noLeader+"\r\n")
 			case LoseReply:
 				f[2] = "nowhere"
 				line = strings.Join(f, " ") + "\r\n"
