@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [sandbox, browser]
+  build-tags: [sandbox, browser, faults]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, unconvert, usestdlibvars, wastedassign]

@@ -23,7 +23,7 @@ type Told struct {
 	Posts   []Post
 	Answers []Answer
 	Reports []Report
-	// Changed describes the repeated requests that did not get their first result.
+	// Changed describes the replies that went back on an acknowledgement.
 	Changed []string
 }
 

@@ -129,6 +129,20 @@ func (l *load) insist(ctx context.Context, dice *rand.Rand, op string, in harnes
 func (l *load) post(ctx context.Context, dice *rand.Rand, repo, session, text string) {
 	outcome, reply := l.write(ctx, dice, "sessions.post", harness.In{"repo": repo, "session": session, "text": text})
 	l.note(func(t *Told) { t.Posts = append(t.Posts, Post{outcome, session, text, reply.Get("seq").Int()}) })
+	if outcome.acknowledged() {
+		daemon := dice.IntN(size)
+		l.running.Go(func() { l.readBack(ctx, daemon, session, reply.Get("seq").Int()) })
+	}
+}
+
+// readBack asks one daemon about an event that any may have acknowledged. It may fail to answer, but not deny it.
+func (l *load) readBack(ctx context.Context, daemon int, session string, seq int64) {
+	got, err := l.rig.ask(ctx, daemon, "sessions.get", harness.In{"session": session})
+	if err == nil && got.Get("seq").Int() < seq || got.Get("kind").Str == "not-found" {
+		l.note(func(t *Told) {
+			t.Changed = append(t.Changed, fmt.Sprintf("after event %d of %s was acknowledged, daemon%d said %s", seq, session, daemon, got.Raw))
+		})
+	}
 }
 
 func (l *load) poster(ctx context.Context, dice *rand.Rand) {

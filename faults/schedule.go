@@ -91,6 +91,8 @@ func schedule(seed uint64, n int) (waves [][]fault) {
 
 func lengthOf(dice *rand.Rand, k kind) time.Duration {
 	switch {
+	case k == cutServer && dice.IntN(2) == 0: // so that its peers elect a leader while it still takes itself for one
+		return 10 * time.Second
 	case k == freezeDaemon || k == freezeServer || k == cutServer:
 		return between(dice, pastLease, pastLease+2*time.Second)
 	case k == fillDisk || k == cutDaemon:
