@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"orchestrator/internal/broker"
 	"orchestrator/internal/chat"
 	"orchestrator/internal/client"
 	"orchestrator/internal/config"
@@ -24,6 +25,7 @@ import (
 	"orchestrator/internal/modelerr"
 	"orchestrator/internal/registry"
 	"orchestrator/internal/render"
+	"orchestrator/internal/verify"
 	"orchestrator/skills"
 )
 
@@ -47,27 +49,42 @@ type check struct {
 
 func (a *app) doctorCommand() *cobra.Command {
 	var configFile string
+	var remote broker.Remote
+	var storeOnly, acceptLoss bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the set-up, and say what to fix",
+		Short: "Check the set-up and the store, and say what to fix",
 		Long: `Check the config, the data directory, the daemon, git, isolation, GitHub and the
 model, which gets one tiny request. It reads this shell's environment, which may
-not be the daemon's. The exit status is 1 if a check fails; a warning does not count.`,
+not be the daemon's. The exit status is 1 if a check fails; a warning does not count.
+
+It also reads the whole store: through the daemon if one is running, and else from
+the data directory, or from the server that --nats-url names.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if acceptLoss {
+				return a.acceptLoss(cmd.Context())
+			}
 			var checks []check
-			a.examine(cmd.Context(), configFile, func(found ...check) {
+			report := func(found ...check) {
 				for _, c := range found {
 					if checks = append(checks, c); !a.json {
 						a.showCheck(c)
 					}
 				}
-			})
+			}
+			if !storeOnly {
+				a.examine(cmd.Context(), configFile, report)
+			}
+			report(a.checkCluster(cmd.Context())...)
+			store, found := a.checkStore(cmd.Context(), remote.WithEnv(os.Getenv))
+			report(found...)
 			ok := !slices.ContainsFunc(checks, func(c check) bool { return c.Status == bad })
 			a.show(struct {
-				OK     bool    `json:"ok"`
-				Checks []check `json:"checks"`
-			}{ok, checks}, func() {})
+				OK     bool           `json:"ok"`
+				Checks []check        `json:"checks"`
+				Store  *verify.Report `json:"store,omitzero"`
+			}{ok, checks, store}, func() {})
 			if !ok {
 				return exitCode(exitFailure)
 			}
@@ -75,6 +92,10 @@ not be the daemon's. The exit status is 1 if a check fails; a warning does not c
 		},
 	}
 	configFlag(cmd, &configFile)
+	cmd.Flags().BoolVar(&storeOnly, "store", false, "check only the store and the cluster")
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "make a damaged embedded store usable without what it has lost; stop the daemon first")
+	natsFlags(cmd, &remote, 0)
+	cmd.MarkFlagsMutuallyExclusive("accept-loss", "nats-url")
 	return cmd
 }
 

@@ -22,6 +22,7 @@ import (
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/httpface"
 	"orchestrator/internal/natsface"
+	"orchestrator/internal/verify"
 )
 
 // Options are what `orchestrator serve` was given.
@@ -149,7 +150,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	}
 	d.onStop(app.model.Close)
 	if err := d.load(ctx, app); err != nil {
-		return nil, err
+		return nil, blameStore(ctx, o, err)
 	}
 	d.Client = ClientFile{URL: o.doors.url, NATSURL: nats.URL(), CertificateSHA256: o.doors.pin}
 	if d.Client.Token, err = dir.adminToken(ctx, app.tokens); err != nil {
@@ -175,13 +176,16 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 }
 
 func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *broker.Broker, log *eventlog.Log, err error) {
+	var tally *verify.Tally
 	switch {
 	case o.Remote.URL != "":
 		nats, err = broker.Dial(ctx, o.Remote)
 	case o.Replicas > 1:
 		err = errors.New("--replicas needs a NATS cluster; give its address with --nats-url")
 	default:
-		nats, err = broker.Embed(ctx, broker.Options{Dir: filepath.Join(o.DataDir, "store"), Listen: o.NATS, TLS: o.doors.natsTLS})
+		if tally, err = d.guardStore(o.DataDir); err == nil {
+			nats, err = broker.Embed(ctx, broker.Options{Dir: storeDir(o.DataDir), Listen: o.NATS, TLS: o.doors.natsTLS})
+		}
 	}
 	if err != nil {
 		return nil, nil, err
@@ -192,16 +196,24 @@ func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *
 		if err := d.join(ctx, nats, dir, o, &options); err != nil {
 			return nil, nil, broker.ExplainReplicas(err, o.Replicas)
 		}
+	} else {
+		options.Witness = tally
 	}
 	if log, err = nats.OpenLog(ctx, options); err != nil {
 		return nil, nil, err
 	}
 	d.onStop(log.Close)
+	if tally != nil {
+		if err := tally.Compare(ctx, log); err != nil {
+			return nil, nil, err
+		}
+	}
 	return nats, log, nats.CheckDurable(ctx, log.Replicas())
 }
 
 func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Options, stopWork func()) error {
-	overNATS, err := natsface.Start(ctx, natsface.Config{Broker: nats, Registry: app.registry, Tokens: app.tokens, Feed: app.feed})
+	overNATS, err := natsface.Start(ctx, natsface.Config{Broker: nats, Registry: app.registry, Tokens: app.tokens, Feed: app.feed,
+		Sync: app.set.Sync, Leased: d.node.Leased, Replicas: app.set.Log.Replicas()})
 	if err != nil {
 		return err
 	}

@@ -8,13 +8,20 @@ import (
 	"orchestrator/internal/fault"
 )
 
-// profile serves Go's runtime profiles to an admin of every repository.
-func profile(w http.ResponseWriter, r *http.Request, caller access.Principal) error {
-	if err := caller.Require(access.Admin, "a profile"); err != nil {
+func requireWholeAdmin(caller access.Principal, what string) error {
+	if err := caller.Require(access.Admin, what); err != nil {
 		return err
 	}
 	if len(caller.Repos) > 0 {
-		return fault.Forbidden("a profile covers every repository, and %s does not", caller.Name)
+		return fault.Forbidden("%s covers every repository, and %s does not", what, caller.Name)
+	}
+	return nil
+}
+
+// profile serves Go's runtime profiles to an admin of every repository.
+func profile(w http.ResponseWriter, r *http.Request, caller access.Principal) error {
+	if err := requireWholeAdmin(caller, "a profile"); err != nil {
+		return err
 	}
 	if name := r.PathValue("name"); name == "profile" {
 		pprof.Profile(w, r)

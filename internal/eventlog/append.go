@@ -41,7 +41,10 @@ func (l *Log) Append(name Name, after uint64, data []byte) (uint64, error) {
 // Recent is the position of a commit at or near the end of the log. It asks nobody.
 func (l *Log) Recent() uint64 { return l.recent.Load() }
 
-func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byte) (uint64, error) {
+func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byte) (placed uint64, _ error) {
+	if l.opts.Witness != nil {
+		defer func() { l.opts.Witness.Stored(l.streamName(s), placed) }()
+	}
 	if l.opts.Fence != nil {
 		if err := l.opts.Fence(); err != nil {
 			return 0, fault.Unavailable(err)

@@ -16,8 +16,9 @@ import (
 	"orchestrator/internal/session"
 )
 
-// promptOwner holds every skill and tool list that a turn has ever pinned.
-var promptOwner = eventlog.Name{Kind: "prompt", ID: "shared"}
+// PromptOwner holds every skill and tool list that a turn has ever pinned.
+// PromptOwner is the name under which every session's pinned prompts are stored.
+var PromptOwner = eventlog.Name{Kind: "prompt", ID: "shared"}
 
 // prompts stores the large, shared parts of requests once, and encodes them once.
 type prompts struct {
@@ -32,7 +33,7 @@ type prompts struct {
 
 func (p *prompts) pin(ctx context.Context, skill string, r *registry.Registry) (err error) {
 	p.byWireName = map[string]string{}
-	if p.skill, err = p.log.PutBlob(ctx, promptOwner, []byte(skill)); err != nil {
+	if p.skill, err = p.log.PutBlob(ctx, PromptOwner, []byte(skill)); err != nil {
 		return err
 	}
 	if p.allTools, err = p.pinTools(ctx, r, access.Operator); err != nil {
@@ -54,7 +55,7 @@ func (p *prompts) pinTools(ctx context.Context, r *registry.Registry, level acce
 	if err != nil {
 		return event.Blob{}, err
 	}
-	return p.log.PutBlob(ctx, promptOwner, data)
+	return p.log.PutBlob(ctx, PromptOwner, data)
 }
 
 // fill gives a request the skill and tools that its turn pinned.
@@ -75,7 +76,7 @@ func loadOnce[T any](ctx context.Context, log *eventlog.Log, cache *sync.Map, b 
 	if cached, ok := cache.Load(b.Hash); ok {
 		return cached.(T), nil
 	}
-	data, err := log.ReadBlob(ctx, promptOwner, b, 0, b.Size)
+	data, err := log.ReadBlob(ctx, PromptOwner, b, 0, b.Size)
 	if err != nil {
 		return value, err
 	}
