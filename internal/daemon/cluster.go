@@ -29,7 +29,7 @@ func (d *Daemon) join(ctx context.Context, nats *broker.Broker, dir *dataDir, o 
 		return err
 	}
 	d.onStop(d.node.Leave)
-	log.Daemon, log.Fence = name, func() error { return d.node.Fence(context.Background()) }
+	log.Daemon, log.Fence = name, d.node.Fence
 	// A request to a server that has died gets no answer, and the next may reach its successor.
 	log.AckWait, log.Patience = 2*time.Second, 15*time.Second
 	return nil

@@ -46,7 +46,7 @@ func (l *Log) place(s jetstream.Stream, subject string, after uint64, data []byt
 		defer func() { l.opts.Witness.Stored(l.streamName(s), placed) }()
 	}
 	if l.opts.Fence != nil {
-		if err := l.opts.Fence(); err != nil {
+		if err := l.opts.Fence(context.Background()); err != nil {
 			return 0, fault.Unavailable(err)
 		}
 	}

@@ -1,13 +1,28 @@
 package eventlog_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"sync"
 	"testing"
 
 	"orchestrator/internal/eventlog"
+	"orchestrator/internal/fault"
 	"orchestrator/internal/logtest"
 )
+
+func TestSyncTrustsNoServerWithoutALease(t *testing.T) {
+	lapsed := errors.New("no lease")
+	log, err := eventlog.Open(t.Context(), logtest.Connect(t, logtest.URLs(logtest.Cluster(t)...)),
+		eventlog.Options{Daemon: "a", Replicas: 3, Fence: func(context.Context) error { return lapsed }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := log.Tail(0).Sync(t.Context()); !errors.Is(err, lapsed) || !fault.HasCode(err, fault.CodeUnavailable) {
+		t.Fatalf("Sync gave %v", err)
+	}
+}
 
 func TestStartOutlastsAnElection(t *testing.T) {
 	server := logtest.Server(t)

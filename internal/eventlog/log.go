@@ -39,8 +39,8 @@ type Options struct {
 	CacheFile string
 	// Daemon, if set, names this daemon among several that share the log. It is one subject token.
 	Daemon string
-	// Fence, if set, is asked before each append, and may hold it up or refuse it.
-	Fence func() error
+	// Fence, if set, is asked before each append and each Sync, and may hold it up or refuse it.
+	Fence func(context.Context) error
 	// Witness, if set, is told what is stored and what is purged.
 	Witness Witness
 

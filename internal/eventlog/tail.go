@@ -168,6 +168,13 @@ func (t *Tail) answer(ctx context.Context) {
 
 // Sync returns once every commit that was acknowledged before the call has been applied.
 func (t *Tail) Sync(ctx context.Context) error {
+	// A server that is cut off goes on saying where the log ends after its peers have
+	// elected another leader. A lease that was renewed through it runs out before that.
+	if fence := t.log.opts.Fence; fence != nil && t.log.replicated() {
+		if err := fence(ctx); err != nil {
+			return unavailable(ctx, err)
+		}
+	}
 	giveUp := time.NewTimer(t.log.opts.Patience)
 	defer giveUp.Stop()
 	reply := make(chan ending, 1)
