@@ -3,6 +3,7 @@ package aggregate
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -29,21 +30,30 @@ func (set *Set) Check(name eventlog.Name) Check {
 	if s, ok := set.stores[name.Kind].(interface{ check(id string) Check }); ok {
 		return s.check(name.ID)
 	}
-	return &bareCheck{log: set.Log}
+	return &bareCheck{log: set.Log, plain: name.Kind == "cursor" || name.Kind == "audit"}
 }
 
 // bareCheck needs nothing of the kind.
 type bareCheck struct {
-	log   *eventlog.Log
+	log *eventlog.Log
+	// plain marks the kinds that are written straight to the log: JSON Lines, with no events.
+	plain bool
 	seq   int64
-	blobs []eventlog.Blob
 }
 
-func (b *bareCheck) Blobs() []eventlog.Blob { return b.blobs }
-func (*bareCheck) Mismatch() string         { return "" }
-func (*bareCheck) Size() int                { return 0 }
+func (*bareCheck) Blobs() []eventlog.Blob { return nil }
+func (*bareCheck) Mismatch() string       { return "" }
+func (*bareCheck) Size() int              { return 0 }
 
 func (b *bareCheck) Step(ctx context.Context, r eventlog.Record) ([]event.Event, error) {
+	if b.plain {
+		for _, line := range splitLines(r.Data) {
+			if !line.IsValid() {
+				return nil, damaged(r, errors.New("it is not JSON"))
+			}
+		}
+		return nil, nil
+	}
 	c, err := Open(ctx, b.log, r)
 	if err != nil {
 		return nil, err
