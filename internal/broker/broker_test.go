@@ -47,6 +47,14 @@ func dial(t *testing.T, url string) *broker.Broker {
 	return b
 }
 
+const password = "opensesame-opensesame"
+
+func printedConfig(t *testing.T) string {
+	config, err := broker.ServerConfig(broker.ConfigOptions{StoreDir: t.TempDir(), Password: password, Seats: 2})
+	facetest.Must(t, err)
+	return config
+}
+
 func plain(t *testing.T) string { return `jetstream { store_dir: "` + t.TempDir() + `" }` }
 
 func wantError(t *testing.T, err error, says string) {
@@ -108,9 +116,7 @@ func TestEarlyClientsWaitAndAreNotToldNo(t *testing.T) {
 }
 
 func TestCheckDurable(t *testing.T) {
-	printed := func() string {
-		return broker.ServerConfig(broker.ConfigOptions{StoreDir: t.TempDir(), Password: "opensesame"})
-	}
+	printed := func() string { return printedConfig(t) }
 	lazy := func() string { return strings.Replace(printed(), "sync_interval: always", "", 1) }
 	for name, c := range map[string]struct {
 		config   string
@@ -121,12 +127,12 @@ func TestCheckDurable(t *testing.T) {
 		"printed":             {config: printed()},
 		"not syncing":         {config: lazy(), refusal: "does not sync"},
 		"replicated":          {config: lazy(), replicas: 3},
-		"accounts, no import": {config: strings.Replace(printed(), "imports:", "#", 1), refusal: "nats-config"},
+		"accounts, no import": {config: strings.Replace(printed(), `{service: {account: SYS, subject: "$SYS.REQ.SERVER.PING.VARZ"}}`, "", 1), refusal: "nats-config"},
 		"no accounts":         {config: plain(t), warns: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			logs := facetest.CaptureLogs(t)
-			b := dial(t, "orchestrator:opensesame@"+serve(t, c.config, -1).Addr().String())
+			b := dial(t, "orchestrator:"+password+"@"+serve(t, c.config, -1).Addr().String())
 			err := b.CheckDurable(t.Context(), c.replicas)
 			if c.refusal != "" {
 				wantError(t, err, c.refusal)
@@ -147,7 +153,7 @@ func TestCheckDurableAsksEveryServerOfACluster(t *testing.T) {
 	seed := l.Addr().String()
 	facetest.Must(t, l.Close())
 	config := func(name, listen string) string {
-		return broker.ServerConfig(broker.ConfigOptions{StoreDir: t.TempDir(), Password: "p"}) +
+		return printedConfig(t) +
 			fmt.Sprintf("server_name: %s\ncluster { name: c, listen: %q, routes: [%q] }", name, listen, "nats://"+seed)
 	}
 	careful := serve(t, config("careful", seed), -1)
@@ -159,12 +165,12 @@ func TestCheckDurableAsksEveryServerOfACluster(t *testing.T) {
 		}
 		return errors.New("the cluster has no leader")
 	}, backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxElapsedTime(facetest.Patience))))
-	b := dial(t, "orchestrator:p@"+careful.Addr().String())
+	b := dial(t, "orchestrator:"+password+"@"+careful.Addr().String())
 	wantError(t, b.CheckDurable(t.Context(), 1), `"lazy"`)
 }
 
 func TestDialNeverEchoesCredentials(t *testing.T) {
-	locked := serve(t, broker.ServerConfig(broker.ConfigOptions{StoreDir: t.TempDir()}), -1).Addr().String()
+	locked := serve(t, "authorization { token: t }", -1).Addr().String()
 	stopped := serve(t, "", -1)
 	closed := stopped.Addr().String()
 	small, bare := serve(t, plain(t)+"\nmax_payload: 64KB", -1).Addr().String(), serve(t, "", -1).Addr().String()

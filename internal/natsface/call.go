@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"orchestrator/internal/broker"
 	"orchestrator/internal/fault"
 	"orchestrator/internal/gate"
 	"orchestrator/internal/registry"
@@ -28,7 +29,7 @@ type call struct {
 
 // receive runs on the subscription's one goroutine, so it only sorts.
 func (f *Face) receive(m *nats.Msg) {
-	id, subject, _ := strings.Cut(strings.TrimPrefix(m.Subject, inPrefix), ".")
+	id, subject, _ := strings.Cut(strings.TrimPrefix(m.Subject, broker.CallPrefix), ".")
 	c := &call{subject: subject, reply: m.Reply, size: m.Size()}
 	// Room is taken before the message is read, so that refusing keeps up with any flood.
 	if err := f.accepted.Enter(c.size); err != nil {
@@ -48,11 +49,11 @@ func (f *Face) refused(c *call, why error) *fault.Error {
 }
 
 func (f *Face) accept(c *call, seatID string, m *nats.Msg) (err error) {
-	found, ok := f.seats.Load(seatID)
-	if !ok {
+	if c.seat, err = f.venue.occupant(seatID, m.Sub); err != nil {
+		return err
+	} else if c.seat == nil {
 		return fault.Unauthenticated("the token is no longer valid")
 	}
-	c.seat = found.(*seat)
 	if c.req, err = requestOf(c.subject, m, c.seat.credential.Principal); err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ func (f *Face) fail(c *call, failure *fault.Error) {
 		f.shedLog.Do(func() { f.logShed(failure) })
 	default:
 		slog.Warn("a NATS message with no reply subject failed", "principal", c.req.Caller.Name,
-			"subject", publicPrefix+f.masker.Scrub(c.subject), "kind", failure.Kind, "error", f.masker.Scrub(failure.Message))
+			"subject", broker.PublicPrefix+f.masker.Scrub(c.subject), "kind", failure.Kind, "error", f.masker.Scrub(failure.Message))
 	}
 }
 

@@ -1,9 +1,8 @@
-// Package natsface serves the registry's operations and the sessions' feeds on
-// the embedded NATS server.
+// Package natsface serves the registry's operations and the sessions' feeds on NATS.
 //
-// Each token's clients get an account of their own. Its one service import turns
+// Each token's clients get an account of their own, a seat. Its one service import turns
 // orch.> into in.<seat>.> in the face's account, which is how the face knows who
-// published. No import leads to the log's account.
+// published. No import leads to the log.
 package natsface
 
 import (
@@ -15,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
@@ -28,10 +26,10 @@ import (
 )
 
 const (
-	// replyWindow is how long the server keeps the way back to a caller. It covers the longest wait and the queue before it.
-	replyWindow = 15 * time.Minute
-	// flushWait bounds a round trip to the embedded server.
+	// flushWait bounds a round trip to the server.
 	flushWait = 5 * time.Second
+	// daemons is the queue group, which gives each message to one daemon.
+	daemons = "daemons"
 )
 
 type limits struct {
@@ -51,18 +49,42 @@ type Config struct {
 	Registry *registry.Registry
 	Tokens   *tokens.Service
 	Feed     *feed.Hub
+
+	// The rest is for existing servers, which other daemons share.
+
+	// Sync returns once this daemon knows all that any has acknowledged.
+	Sync func(context.Context) error
+	// Leased reports whether this daemon is in touch with the others.
+	Leased   func() bool
+	Replicas int
+}
+
+// venue is what differs between the embedded server and existing ones.
+type venue interface {
+	// connect returns connections to the accounts that have the calls and the feeds.
+	connect(name string) (*nats.Conn, error)
+	// prepare comes before the first call. Then open lets clients in, and shut stops that.
+	prepare(context.Context) error
+	open(context.Context) error
+	shut()
+	// occupant returns the seat that a message came from, or nil. Only receive calls it.
+	occupant(id string, from *nats.Subscription) (*seat, error)
+	// evict disconnects the clients of a seat whose credential has ended, and calls forget.
+	evict(s *seat, forget func())
+	// listening and subscribed say whether anyone may want any feed item, and one on a subject.
+	listening() bool
+	subscribed(subject string) bool
 }
 
 // Face is the running NATS face.
 type Face struct {
 	cfg    Config
 	limits limits
-	server *server.Server // nil if the face is off
+	venue  venue // nil if the face is off
 
-	account *server.Account
-	conn    *nats.Conn
-	sub     *nats.Subscription
-	feeds   *feeds
+	conn  *nats.Conn
+	sub   *nats.Subscription
+	feeds *feeds
 
 	accepted, running *gate.Gate
 	// life ends when Drain stops waiting.
@@ -72,7 +94,6 @@ type Face struct {
 	mu       sync.Mutex // guards the making and closing of seats
 	seats    sync.Map   // id -> *seat
 	seatOf   map[*tokens.Credential]*seat
-	lastSeat int
 	watchers sync.WaitGroup
 
 	masker  *text.Masker // for the log
@@ -84,52 +105,61 @@ type Face struct {
 func Start(ctx context.Context, cfg Config) (*Face, error) { return start(ctx, cfg, defaults) }
 
 func start(ctx context.Context, cfg Config, l limits) (*Face, error) {
-	f := &Face{cfg: cfg, limits: l, server: cfg.Broker.Server(), seatOf: map[*tokens.Credential]*seat{}, masker: text.NewMasker(),
+	f := &Face{cfg: cfg, limits: l, seatOf: map[*tokens.Credential]*seat{}, masker: text.NewMasker(),
 		accepted: gate.New(l.accepted, l.bytes), running: gate.New(l.running, 0), shedLog: rate.Sometimes{Interval: time.Second}}
-	if f.server == nil {
-		slog.Info("the NATS face is off, since an existing server cannot say which token sent a message; use HTTP")
+	if cfg.Broker.Server() != nil {
+		e, err := newEmbedded(f)
+		if err != nil {
+			return nil, fmt.Errorf("start the NATS face: %w", err)
+		}
+		f.venue = e
+	} else if seats, err := cfg.Broker.Seats(ctx); err == nil {
+		f.venue = newPool(f, seats)
+	} else {
+		slog.Info("the NATS face is off; use HTTP", "why", err)
 		return f, nil
 	}
 	f.life, f.end = context.WithCancel(context.WithoutCancel(ctx))
-	if err := f.listen(); err != nil {
+	if err := f.listen(ctx); err != nil {
 		f.end()
-		f.conn.Close()
+		f.watchers.Wait()
+		if f.conn.Close(); f.feeds != nil {
+			f.feeds.close(ctx)
+		}
 		return nil, fmt.Errorf("start the NATS face: %w", err)
 	}
 	cfg.Feed.Tap(f.feeds)
-	cfg.Broker.Admit(f.admit)
 	return f, nil
 }
 
-func (f *Face) listen() (err error) {
-	if f.account, err = f.server.RegisterAccount("calls"); err != nil {
+func (f *Face) listen(ctx context.Context) (err error) {
+	if f.conn, err = f.venue.connect("calls"); err != nil {
 		return err
 	}
-	const calls = inPrefix + ">"
-	if err := errors.Join(f.account.AddServiceExport(calls, nil), f.account.SetServiceExportResponseThreshold(calls, replyWindow)); err != nil {
+	if f.feeds, err = newFeeds(f.venue); err != nil {
 		return err
 	}
-	if f.conn, err = f.cfg.Broker.Connect("calls", f.account); err != nil {
+	if err := f.venue.prepare(ctx); err != nil {
 		return err
 	}
 	// One subscription for everything, since only that keeps the order of arrival.
-	if f.sub, err = f.conn.Subscribe(calls, f.receive); err != nil {
+	if f.sub, err = f.conn.QueueSubscribe(broker.CallPrefix+">", daemons, f.receive); err != nil {
 		return err
 	}
 	// Messages wait here only until receive, which never blocks on a call, has sorted them.
 	if err := errors.Join(f.sub.SetPendingLimits(8*defaults.accepted, defaults.bytes), f.conn.FlushTimeout(flushWait)); err != nil {
 		return err
 	}
-	f.feeds, err = newFeeds(f.cfg.Broker)
-	return err
+	return f.venue.open(ctx)
 }
 
 // Drain refuses new calls, finishes those that it has accepted, and sends their
 // replies. When ctx ends, the rest fail as unavailable. Feeds stop with it.
 func (f *Face) Drain(ctx context.Context) {
-	if f.server == nil || f.life.Err() != nil {
+	if f.venue == nil || f.life.Err() != nil {
 		return
 	}
+	f.venue.shut()
 	f.catchUp(ctx)
 	f.accepted.Close()
 	if err := f.accepted.Wait(ctx); err != nil {

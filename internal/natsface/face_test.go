@@ -370,7 +370,7 @@ func TestDrainAnswersWhatItCannotFinish(t *testing.T) {
 }
 
 func TestRepliesOutlastTheLongestWait(t *testing.T) {
-	if got, err := newRig(t, nil).face.account.ServiceExportResponseThreshold("in.>"); err != nil || got.Seconds() <= 300 {
+	if got, err := newRig(t, nil).face.venue.(*embedded).calls.ServiceExportResponseThreshold("in.>"); err != nil || got.Seconds() <= 300 {
 		t.Fatalf("%v, %v", got, err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
@@ -18,9 +17,6 @@ import (
 )
 
 const (
-	feedPrefix = publicPrefix + "feed."
-	outPrefix  = "out."
-
 	// Items past these bounds are dropped. A subscriber that sees a gap in seq reads the log.
 	queuedItems = 32768
 	queuedBytes = 32 << 20
@@ -29,11 +25,8 @@ const (
 // feeds is a feed.Tap. It publishes a copy of each item to every seat that may
 // see it and has subscribed to it, on out.<seat>.>, which that seat alone imports.
 type feeds struct {
-	// The server mirrors each subscription to a feed into this account. It has no
-	// other use, so its count of subscriptions says whether anyone is listening.
-	account *server.Account
-	idle    int
-	conn    *nats.Conn
+	venue venue
+	conn  *nats.Conn
 
 	// The server slows a publisher down for a slow subscriber, and the queue keeps that from the turns.
 	room       *gate.Gate
@@ -45,32 +38,21 @@ type feeds struct {
 	seats []*seat
 }
 
-func newFeeds(b *broker.Broker) (*feeds, error) {
-	account, err := b.Server().RegisterAccount("feeds")
+func newFeeds(v venue) (*feeds, error) {
+	conn, err := v.connect("feeds")
 	if err != nil {
 		return nil, err
 	}
-	if err := account.AddStreamExport(outPrefix+">", nil); err != nil {
-		return nil, err
-	}
-	conn, err := b.Connect("feeds", account)
-	if err != nil {
-		return nil, err
-	}
-	f := &feeds{account: account, idle: account.TotalSubs(), conn: conn, room: gate.New(queuedItems, queuedBytes),
+	f := &feeds{venue: v, conn: conn, room: gate.New(queuedItems, queuedBytes),
 		queue: make(chan *feed.Item, queuedItems), stop: make(chan struct{}), done: make(chan struct{}), dropLog: rate.Sometimes{Interval: time.Minute}}
 	go f.run()
 	return f, nil
 }
 
-func (f *feeds) add(s *seat) error {
-	if err := s.account.AddMappedStreamImport(f.account, outPrefix+s.id+".>", feedPrefix+">"); err != nil {
-		return err
-	}
+func (f *feeds) add(s *seat) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.seats = append(f.seats, s)
-	return nil
 }
 
 func (f *feeds) remove(s *seat) {
@@ -79,9 +61,21 @@ func (f *feeds) remove(s *seat) {
 	f.seats = slices.DeleteFunc(f.seats, func(other *seat) bool { return other == s })
 }
 
-func (f *feeds) Wants(string) bool { return f.account.TotalSubs() > f.idle }
+func (f *feeds) Wants(string) bool { return f.venue.listening() }
+
+// StoredOnly is right since each daemon publishes its own live notes.
+func (*feeds) StoredOnly() {}
+
+func (f *feeds) seated() bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return len(f.seats) > 0
+}
 
 func (f *feeds) Deliver(item feed.Item) {
+	if item.Foreign { // the daemon that made it publishes it
+		return
+	}
 	if err := f.room.Enter(len(item.Data)); err == nil {
 		f.queue <- &item
 	} else if fault.HasCode(err, fault.CodeOverloaded) {
@@ -115,7 +109,7 @@ func (f *feeds) publish(item *feed.Item) {
 		if !s.credential.Principal.Sees(item.Repo) {
 			continue
 		}
-		if subject := outPrefix + s.id + name + item.Session; f.account.SubscriptionInterest(subject) && s.credential.Err() == nil {
+		if subject := broker.FeedPrefix + s.id + name + item.Session; f.venue.subscribed(subject) && s.credential.Err() == nil {
 			_ = f.conn.Publish(subject, item.Data) // one more way to a gap
 		}
 	}

@@ -171,7 +171,8 @@ func (e *Engine) Stop(ctx context.Context) {
 
 func (e *Engine) observe(c Commit) {
 	for i, line := range c.Lines {
-		e.Feed.Publish(c.Summary.Repo, c.ID, c.Events[i].Seq, func() jsontext.Value { return aggregate.Label(line, "session", c.ID) })
+		item := feed.Item{Repo: c.Summary.Repo, Session: c.ID, Seq: c.Events[i].Seq, Foreign: c.Foreign}
+		e.Feed.PublishItem(item, func() jsontext.Value { return aggregate.Label(line, "session", c.ID) })
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
