@@ -77,7 +77,8 @@ func (l *Log) Export(ctx context.Context, visit func(Message) error) (end uint64
 			return 0, err
 		}
 		if upTo.commits > end {
-			for r, err := range l.scan(ctx, "log.>", end, upTo.commits) {
+			// With any narrower filter, the server counts through its subjects for each page.
+			for r, err := range l.scan(ctx, ">", end, upTo.commits) {
 				if err == nil {
 					err = visit(Message{r.Name.subject(), r.Pos, r.Data})
 				}
