@@ -27,6 +27,7 @@ import (
 	"orchestrator/internal/repository"
 	"orchestrator/internal/retention"
 	"orchestrator/internal/session"
+	"orchestrator/internal/verify"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated part of each page")
@@ -144,6 +145,7 @@ func events() string {
 		"\n## Harvest events\n\n" + catalog(harvest.Catalog) +
 		"\n## Failure events\n\n" + catalog(failures.Catalog) +
 		"\n## Restore events\n\n" + catalog(holds.Catalog) +
+		"\n## Damage events\n\n" + catalog(verify.Catalog) +
 		"\n## Purge events\n\n" + catalog(retention.Catalog) +
 		"\n## Lookup events\n\n" + catalog(lookup.Catalog) +
 		"\n## Requests to GitHub\n\n" + catalog(githubout.Catalog) +

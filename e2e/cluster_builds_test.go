@@ -121,7 +121,7 @@ func TestWorkThatCannotBeHadBlocksTheBuild(t *testing.T) {
 		if m, err := blobs.GetMsg(t.Context(), seq); err != nil {
 			t.Fatalf("the store has no pack: %v", err)
 		} else if strings.HasPrefix(string(m.Data), "PACK") {
-			want(t, "deleting the pack", blobs.DeleteMsg(t.Context(), seq), nil)
+			want(t, "deleting the pack", blobs.Purge(t.Context(), jetstream.WithPurgeSubject(m.Subject)), nil)
 			break
 		}
 	}

@@ -40,7 +40,7 @@ var parityCases = [][3]string{
 	{"knowledge.search", `{"query":"gaps","kind":"note"}`, `{"query":"x","kind":"wiki"}`},
 	{"drafts.write", `{"kind":"email","title":"Hi","body":"Text","to":"team"}`, `{"title":" ","body":"x"}`},
 	{"notes.read", `{}`, `{"revision":7}`},
-	{"notes.history", `{}`, `{"cursor":"x"}`},
+	{"notes.history", `{"repo":"$R"}`, `{"repo":"$R","cursor":"x"}`},
 
 	{"tickets.create", `{"title":"First","labels":["bug"]}`, `{"titel":"x","labels":1}`},
 	{"tickets.create", `{"title":"Second"}`, `{"title":"x","blockedBy":["T-9"]}`},
@@ -61,7 +61,7 @@ var parityCases = [][3]string{
 
 	{"builds.report", `{"repo":"$R","slug":"f","type":"phase.failed","payload":{"cause":"X"}}`, `{"repo":"$R","slug":"f"}`},
 	{"failures.list", `{}`, `{"cursor":"x"}`},
-	{"failures.daily", `{}`, `{"cause":1}`},
+	{"failures.daily", `{"repo":"$R"}`, `{"repo":"$R","cause":1}`},
 	{"failures.get", `{"cause":"X"}`, `{"cause":"none"}`},
 
 	{"repository.settings", `{"setting":"auto-merge-default","enabled":true}`, `{"setting":"colour"}`},
@@ -83,7 +83,7 @@ var parityCases = [][3]string{
 	{"sessions.post", `{"session":"$F","text":"CALL tickets_move {\"id\":\"T-1\",\"state\":\"done\"}","waitSeconds":60}`, `{"session":"none","text":"x"}`},
 	{"approvals.list", `{"repo":"$R"}`, `{"repo":"not a url"}`},
 	{"approvals.get", `{"id":"$(approvals.0.id)"}`, `{"id":"none"}`},
-	{"approvals.answer", `{"id":"$(approvals.0.id)","decision":"deny","waitSeconds":60}`, `{"id":"none","decision":"deny"}`},
+	{"approvals.answer", `{"id":"$(id)","decision":"deny","waitSeconds":60}`, `{"id":"none","decision":"deny"}`},
 	{"sessions.events", `{"session":"$F","limit":3}`, `{"session":"none"}`},
 	{"sessions.post", `{"session":"$F","text":"FAIL","waitSeconds":60}`, `{"session":"$F"}`},
 	{"sessions.resume", `{"session":"$F","waitSeconds":60}`, `{"session":"none"}`},

@@ -80,7 +80,7 @@ func TestCall(t *testing.T) {
 
 	w.ok("tools").prints("builds.control", "sessions.post")
 	w.ok("tools", "builds.control").prints("slug", "required", "abort")
-	w.ok("tools", "notes", "--json").is("tools.0.name", "notes.read")
+	w.ok("tools", "notes", "--json").is("tools.1.name", "notes.read")
 	w.run("tools", "builds.contrl").exits(1).says("builds.control")
 }
 

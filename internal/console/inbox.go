@@ -74,8 +74,6 @@ type approvalNews struct {
 
 func (n *approvalNews) Wants(string) bool { return n.open.Load() > 0 }
 
-func (*approvalNews) StoredOnly() {}
-
 func (n *approvalNews) Deliver(item feed.Item) {
 	if item.Seq == 0 || !bytes.Contains(item.Data, []byte(`"type":"approval.`)) {
 		return

@@ -63,9 +63,6 @@ func (f *feeds) remove(s *seat) {
 
 func (f *feeds) Wants(string) bool { return f.venue.listening() }
 
-// StoredOnly is right since each daemon publishes its own live notes.
-func (*feeds) StoredOnly() {}
-
 func (f *feeds) seated() bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
