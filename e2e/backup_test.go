@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -193,4 +194,37 @@ func TestABackupUnderWritesAndPurgesMovesToAServerAndBack(t *testing.T) {
 	}
 	empty.Env = append(empty.Env, "ORCHESTRATOR_URL="+old.URL, "ORCHESTRATOR_TOKEN="+strings.TrimPrefix(old.token("op", "operator")[1], "Bearer "))
 	empty.declines("admin", "backup", "refused.backup")
+}
+
+func TestARestoreHoldsOldNotificationsAndSendsNewOnes(t *testing.T) {
+	const config = "[[notify]]\nurl_env = \"HOOK\""
+	failing := func(_ context.Context, r modeltest.Request) modeltest.Reply {
+		return modeltest.Fail(401, `{"error":{"message":"`+r.LastUser()+`"}}`)
+	}
+	old := start(t, failing, config) // with no URL, so nothing is sent
+	old.tell("one", "old news")
+	file := old.backUp()
+	old.Kill()
+
+	// The streams are gone, and the tally of what they had is left.
+	w := prepare(t, modeltest.New(failing), config)
+	old.restart()
+	old.tell("one", "after the backup")
+	for range 10 {
+		old.ok("notes.write", in{"repo": repo, "document": rand.Text()})
+	}
+	old.Kill()
+	must(t, os.CopyFS(filepath.Join(w.DataDir(), "store"), os.DirFS(filepath.Join(old.DataDir(), "store"))))
+	must(t, os.RemoveAll(filepath.Join(w.DataDir(), "store", "jetstream")))
+
+	hook := w.channel("HOOK")
+	w.does("restore", file)
+	w.restart()
+	w.tell("two", "fresh news")
+	hook.next("", "fresh news")
+	w.restart()
+	w.does("resume", "notifications")
+	hook.next("fresh news", "old news")
+	w.tell("three", "later news")
+	hook.next("fresh news", "later news")
 }

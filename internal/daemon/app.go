@@ -117,7 +117,7 @@ func assemble(ctx context.Context, log *eventlog.Log, o Options) (*app, error) {
 	}
 	for _, wire := range []func(context.Context, Options) error{a.wireTelemetry, a.wireOpenAPI, a.wireCluster, a.wireVerify, a.wireBackup, a.wireGitHub, a.wireSources, a.wireSandbox, a.wireRepository,
 		a.holding(holds.Builds, a.wireRunner), a.holding(holds.Harvest, a.wireHarvest), a.wireMCP,
-		a.wireFailures, a.holding(holds.Notifications, a.wireNotify), a.wireUsage, a.wireRetention,
+		a.wireFailures, a.wireNotify, a.wireUsage, a.wireRetention,
 		a.wireKnowledge, a.wireAudit, a.wireScripts, a.wireMCPServers, a.wireLookups,
 		a.holding(holds.GitHub, a.wireGitHubIn), a.holding(holds.GitHub, a.wireGitHubOut), a.holding(holds.GitHub, a.wireGitHubIssues), a.wireVerifiers, a.wireConsole} {
 		if err := wire(ctx, o); err != nil {

@@ -8,7 +8,6 @@ import (
 
 	"orchestrator/internal/access"
 	"orchestrator/internal/backup"
-	"orchestrator/internal/fault"
 	"orchestrator/internal/holds"
 	"orchestrator/internal/httpface"
 )
@@ -40,11 +39,8 @@ func (a *app) holding(part holds.Part, wire func(context.Context, Options) error
 }
 
 func (a *app) serveBackup(w http.ResponseWriter, r *http.Request, caller access.Principal) error {
-	if err := caller.Require(access.Admin, "a backup"); err != nil {
+	if err := requireWholeAdmin(caller, "a backup"); err != nil {
 		return err
-	}
-	if len(caller.Repos) > 0 {
-		return fault.Forbidden("a backup covers every repository, and %s does not", caller.Name)
 	}
 	messages, err := a.set.Log.Messages(r.Context())
 	if err != nil {

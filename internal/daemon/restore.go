@@ -21,6 +21,7 @@ import (
 	"orchestrator/internal/holds"
 	"orchestrator/internal/login"
 	"orchestrator/internal/turn"
+	"orchestrator/internal/verify"
 )
 
 // Restore fills the store that a daemon with these options would open, and returns what then waits for an operator.
@@ -37,7 +38,7 @@ func Restore(ctx context.Context, o Options, file *backup.Checked, progress back
 			return held, err
 		}
 		defer dir.unlock()
-		nats, err = broker.Embed(ctx, broker.Options{Dir: filepath.Join(o.DataDir, "store"), Listen: "127.0.0.1:0"})
+		nats, err = broker.Embed(ctx, broker.Options{Dir: storeDir(o.DataDir), Listen: "127.0.0.1:0"})
 	}
 	if err != nil {
 		return held, err
@@ -57,6 +58,9 @@ func Restore(ctx context.Context, o Options, file *backup.Checked, progress back
 	if err = file.Fill(ctx, into, progress); err == nil {
 		held, err = placeHolds(ctx, into.Log, file.Contents)
 	}
+	if err == nil && o.Remote.URL == "" {
+		err = settleTally(ctx, o.DataDir, into.Log)
+	}
 	if err == nil {
 		err = into.Finish(ctx)
 	}
@@ -64,6 +68,16 @@ func Restore(ctx context.Context, o Options, file *backup.Checked, progress back
 		return held, fmt.Errorf("%w; no daemon will open what was stored so far, and the restore can be run again", err)
 	}
 	return held, nil
+}
+
+// settleTally replaces any tally that an earlier store left, which would count what the backup lacks as lost.
+func settleTally(ctx context.Context, dataDir string, log *eventlog.Log) error {
+	tally, err := verify.OpenTally(storeDir(dataDir))
+	if err != nil {
+		return err
+	}
+	defer tally.Close()
+	return tally.Settle(ctx, log)
 }
 
 // lockEmpty lets a store pass, since only its streams can say whether it is what an interrupted restore left.

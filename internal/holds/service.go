@@ -37,8 +37,8 @@ func New(set *aggregate.Set, engine *turn.Engine) *Service {
 		Name: "restore", Catalog: Catalog, Indexed: true, New: func(string) *state { return new(state) },
 	})}
 	engine.HoldFor = func(wake *session.WakeQueued) *session.Held {
-		if now := s.now(); wake.Position <= now.Position && slices.Contains(now.Held, Wakes) {
-			return &session.Held{BackupAt: now.BackupAt}
+		if through := s.Through(Wakes); through > 0 && wake.Position <= through {
+			return &session.Held{BackupAt: s.now().BackupAt}
 		}
 		return nil
 	}
@@ -49,6 +49,17 @@ func (s *Service) now() state {
 	head, _ := s.store.Head(id)
 	return head.Summary
 }
+
+// Through is the backup's last position while a part is held, and otherwise 0.
+func (s *Service) Through(part Part) uint64 {
+	if now := s.now(); slices.Contains(now.Held, part) {
+		return now.Position
+	}
+	return 0
+}
+
+// Observe calls f, which must not block, after each release. Call it before the set is loaded.
+func (s *Service) Observe(f func()) { s.store.Observe(func(aggregate.Commit[state]) { f() }) }
 
 // Place holds every part, and each session that has work or a timer that has come due. No engine is running.
 func (s *Service) Place(ctx context.Context, backupAt time.Time, position uint64) error {
@@ -92,7 +103,7 @@ func each(sessions []string, f func(id string) error) error {
 // After makes a job wait while a part is held. Call it before the set is loaded.
 func (s *Service) After(part Part, job func(context.Context)) func(context.Context) {
 	changed := make(chan struct{}, 1)
-	s.store.Observe(func(aggregate.Commit[state]) {
+	s.Observe(func() {
 		select {
 		case changed <- struct{}{}:
 		default:

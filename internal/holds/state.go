@@ -31,7 +31,7 @@ func (p Part) What() string {
 		Builds:        "the runner's running and queued builds, and the dispatch of ready tickets",
 		Harvest:       "harvest runs",
 		GitHub:        "cancels of GitHub runs, and catching up with its runs and issues",
-		Notifications: "notifications, old and new",
+		Notifications: "notifications that the backup had not sent; new ones go out",
 	}[p]
 }
 

@@ -36,6 +36,9 @@ const (
 
 // Notifier owns the targets.
 type Notifier struct {
+	// HeldThrough is the position up to which a restore holds the news, or 0. Nudge follows a change.
+	HeldThrough func() uint64
+
 	set     *aggregate.Set
 	log     *eventlog.Log
 	engine  *turn.Engine
@@ -56,11 +59,19 @@ type target struct {
 type cursor struct {
 	Position uint64 `json:"position"`
 	memory
+	Backlog *backlog `json:"backlog,omitzero"`
+}
+
+// backlog is a stretch that the cursor passed in silence, because it may have been told before a restore.
+type backlog struct {
+	Position uint64 `json:"position"`
+	Through  uint64 `json:"through"`
+	memory
 }
 
 // New returns a notifier for a set that has not been loaded yet. The fence comes before each post.
 func New(set *aggregate.Set, engine *turn.Engine, cfg *config.Config, getenv func(string) string, fence func(context.Context) error) *Notifier {
-	n := &Notifier{set: set, log: set.Log, engine: engine}
+	n := &Notifier{set: set, log: set.Log, engine: engine, HeldThrough: func() uint64 { return 0 }}
 	for _, t := range cfg.Notify {
 		n.targets = append(n.targets, &target{audience: audience{t, cfg.Orchestrator.PublicURL},
 			webhook: webhook{t.URLEnv, strings.TrimSpace(getenv(t.URLEnv)), fence}, nudge: make(chan struct{}, 1)})
@@ -75,6 +86,11 @@ func (n *Notifier) notice(c turn.Commit) {
 	n.mu.Lock()
 	n.latest = max(n.latest, c.Pos)
 	n.mu.Unlock()
+	n.Nudge()
+}
+
+// Nudge makes each target look for what it has to tell.
+func (n *Notifier) Nudge() {
 	for _, t := range n.targets {
 		select {
 		case t.nudge <- struct{}{}:
@@ -138,38 +154,62 @@ func (n *Notifier) follow(ctx context.Context, t *target) error {
 		return err
 	}
 	if at.Position <= t.since {
-		at = cursor{t.since, newMemory()}
+		at = cursor{Position: t.since, memory: newMemory()}
 	}
 	saved := at.Position
-	advance := func(pos uint64, told bool) error {
-		if at.Position = pos; !told && pos < saved+maxLag {
+	save := func(told bool) error {
+		if !told && at.Position < saved+maxLag {
 			return nil
 		}
-		saved = pos
+		saved = at.Position
 		return stored.save(at)
+	}
+	// read moves a position, and the memory that goes with it, up to through.
+	read := func(pos *uint64, m memory, through uint64, deliver func(context.Context, message) error) error {
+		if through <= *pos {
+			return nil
+		}
+		if err := n.set.Reach(ctx, through); err != nil {
+			return err
+		}
+		for r, err := range n.log.ReadKinds(ctx, n.engine.Store.Name("").Kind, *pos, through) {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			told, err := n.tell(ctx, t, m, r, deliver)
+			if err != nil {
+				return err
+			}
+			*pos = r.Pos
+			if err := save(told); err != nil {
+				return err
+			}
+		}
+		*pos = through
+		return save(false)
+	}
+	if held := n.HeldThrough(); held > at.Position {
+		if at.Backlog == nil {
+			at.Backlog = &backlog{Position: at.Position, memory: memory{maps.Clone(at.Down), maps.Clone(at.Stopped), maps.Clone(at.Asked)}}
+		}
+		at.Backlog.Through = held
+	}
+	if at.Backlog != nil {
+		if err := read(&at.Position, at.memory, at.Backlog.Through, func(context.Context, message) error { return nil }); err != nil {
+			return err
+		}
 	}
 	lag := time.NewTicker(lagCheck)
 	defer lag.Stop()
 	for {
-		if through := n.horizon(at.Position); through > at.Position {
-			if err := n.set.Reach(ctx, through); err != nil {
+		if b := at.Backlog; b != nil && n.HeldThrough() == 0 {
+			if err := read(&b.Position, b.memory, b.Through, t.webhook.deliver); err != nil {
 				return err
 			}
-			for r, err := range n.log.ReadKinds(ctx, n.engine.Store.Name("").Kind, at.Position, through) {
-				if err := cmp.Or(err, ctx.Err()); err != nil {
-					return err
-				}
-				told, err := n.tell(ctx, t, at.memory, r)
-				if err != nil {
-					return err
-				}
-				if err := advance(r.Pos, told); err != nil {
-					return err
-				}
-			}
-			if err := advance(through, false); err != nil {
-				return err
-			}
+			at.Backlog = nil
+		}
+		if err := read(&at.Position, at.memory, n.horizon(at.Position), t.webhook.deliver); err != nil {
+			return err
 		}
 		select {
 		case <-t.nudge:
@@ -193,7 +233,7 @@ func (n *Notifier) horizon(pos uint64) uint64 {
 }
 
 // tell delivers what one commit calls for, and reports whether that was anything.
-func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Record) (told bool, _ error) {
+func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Record, deliver func(context.Context, message) error) (told bool, _ error) {
 	c, err := n.engine.Store.Decode(ctx, r)
 	if err != nil {
 		return false, unlessHalted(err)
@@ -211,7 +251,7 @@ func (n *Notifier) tell(ctx context.Context, t *target, m memory, r eventlog.Rec
 			}
 		}
 		for _, message := range t.hear(m, f, time.Now()) {
-			if err := t.webhook.deliver(posting, message); err != nil {
+			if err := deliver(posting, message); err != nil {
 				return false, err
 			}
 			told = true

@@ -114,7 +114,10 @@ func (t *Tally) Settle(ctx context.Context, log *eventlog.Log) error {
 	if err != nil {
 		return err
 	}
-	return t.settle(census)
+	if err := t.settle(census); err != nil {
+		return err
+	}
+	return t.file.Sync() // it may claim less than before
 }
 
 func (t *Tally) settle(census map[string]eventlog.Census) error {
