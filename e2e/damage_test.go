@@ -2,15 +2,19 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/rand"
 	wire "encoding/binary"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"orchestrator/internal/broker"
+	"orchestrator/internal/eventlog"
 	"orchestrator/internal/modeltest"
 )
 
@@ -111,6 +115,27 @@ func TestDamage(t *testing.T) {
 	}
 }
 
+func TestAcceptingLossKeepsWhatThisVersionCannotRead(t *testing.T) {
+	w := start(t, once(say("Fine.")), "")
+	w.post("Hello.")
+	w.ok("notes.write", in{"repo": repo, "document": "Kept."})
+	w.Kill()
+	withLog := func(use func(*eventlog.Log)) {
+		nats := surely(broker.Embed(t.Context(), broker.Options{Dir: filepath.Join(w.DataDir(), "store"), Listen: "127.0.0.1:0"}))
+		defer nats.Close()
+		use(surely(eventlog.Open(t.Context(), nats.Conn(), eventlog.Options{})))
+	}
+	var before map[string]eventlog.Census
+	withLog(func(log *eventlog.Log) {
+		surely(log.Append(eventlog.Name{Kind: "newer", ID: "kind"}, 0, []byte("in another form")))
+		surely(log.Append(eventlog.Name{Kind: "notes", ID: "newer"}, 0, []byte("{}\n"+`{"seq":1,"type":"notes.unheard-of"}`+"\n")))
+		before = surely(log.Census(t.Context()))
+	})
+	want(t, "rolled back", w.doctor(0, "--accept-loss").Get("rolledBack.#"), 0)
+	withLog(func(log *eventlog.Log) { want(t, "the streams", surely(log.Census(t.Context())), before) })
+	want(t, "problems", w.doctor(1).Get("store.problems.#"), 2)
+}
+
 func TestDoctorOnACluster(t *testing.T) {
 	f := startFleet(t, 2, once(say("Fine.")), "")
 	w, others := f.lead()
@@ -123,4 +148,40 @@ func TestDoctorOnACluster(t *testing.T) {
 	must(t, others[0].Wait())
 	others[0].restart()
 	contains(t, others[0].doctor(1).Get(`checks.#(name=="cluster").fix`).Str, "configs differ")
+}
+
+func TestKillsAmidPurgesRaiseNoAlarm(t *testing.T) {
+	w := start(t, once(say("Fine.")), "")
+	for round := range 3 {
+		var load sync.WaitGroup
+		purged := make(chan struct{}, 1000)
+		for range 4 {
+			load.Go(func() {
+				for {
+					id := "s" + strings.ToLower(rand.Text())
+					for _, c := range []struct {
+						op    string
+						input in
+					}{
+						{"sessions.post", in{"session": id, "repo": repo, "text": strings.Repeat(id, 1000), "waitSeconds": 30}},
+						{"builds.report", in{"repo": repo, "slug": id, "type": "phase.started", "artifacts": in{"log": strings.Repeat(id, 20000)}}},
+						{"sessions.archive", in{"session": id}},
+						{"sessions.purge", in{"session": id}},
+					} {
+						if _, err := w.Call(t.Context(), c.op, c.input); err != nil {
+							return
+						}
+					}
+					purged <- struct{}{}
+				}
+			})
+		}
+		for range 3 + 2*round {
+			<-purged
+		}
+		w.Kill()
+		load.Wait()
+		w.restart()
+		w.doctor(0)
+	}
 }

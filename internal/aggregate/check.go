@@ -33,6 +33,13 @@ func (set *Set) Check(name eventlog.Name) Check {
 	return &bareCheck{log: set.Log, plain: name.Kind == "cursor" || name.Kind == "audit"}
 }
 
+// Unreadable is the fault of a commit that is there, but that this binary cannot make sense of. Another may.
+type Unreadable struct{ error }
+
+func (u Unreadable) Unwrap() error { return u.error }
+
+func unreadable(r eventlog.Record, cause error) error { return Unreadable{damaged(r, cause)} }
+
 // bareCheck needs nothing of the kind.
 type bareCheck struct {
 	log *eventlog.Log
@@ -49,7 +56,7 @@ func (b *bareCheck) Step(ctx context.Context, r eventlog.Record) ([]event.Event,
 	if b.plain {
 		for _, line := range splitLines(r.Data) {
 			if !line.IsValid() {
-				return nil, damaged(r, errors.New("it is not JSON"))
+				return nil, unreadable(r, errors.New("it is not JSON"))
 			}
 		}
 		return nil, nil
@@ -63,7 +70,7 @@ func (b *bareCheck) Step(ctx context.Context, r eventlog.Record) ([]event.Event,
 			Seq int64 `json:"seq"`
 		}
 		if err := json.Unmarshal(line, &ev); err != nil {
-			return nil, damaged(r, err)
+			return nil, unreadable(r, err)
 		} else if ev.Seq != b.seq+1 {
 			return nil, damaged(r, fmt.Errorf("event %d follows event %d", ev.Seq, b.seq))
 		}
@@ -88,7 +95,7 @@ func (k *check[S, M]) Size() int { return 256 + len(k.head) + k.fold.state.Size(
 func (k *check[S, M]) Step(ctx context.Context, r eventlog.Record) (_ []event.Event, err error) {
 	defer func() { // a fold trusts its events, and must not bring down the daemon that checks them
 		if p := recover(); p != nil {
-			err = damaged(r, fmt.Errorf("it cannot be folded: %v", p))
+			err = unreadable(r, fmt.Errorf("it cannot be folded: %v", p))
 		}
 	}()
 	c, err := k.store.replay(ctx, &k.fold, r, -1)

@@ -85,7 +85,7 @@ func (s *Store[S, M]) encode(ctx context.Context, c *Commit[M]) ([]byte, error) 
 func split[M any](r eventlog.Record) (h header[M], body []byte, err error) {
 	first, body, _ := bytes.Cut(r.Data, []byte{'\n'})
 	if err := json.Unmarshal(first, &h); err != nil {
-		return h, nil, damaged(r, err)
+		return h, nil, unreadable(r, err)
 	}
 	return h, body, nil
 }
@@ -119,7 +119,7 @@ func (s *Store[S, M]) Decode(ctx context.Context, r eventlog.Record) (Commit[M],
 	c.Events = make([]event.Event, len(c.Lines))
 	for i, line := range c.Lines {
 		if c.Events[i], err = s.kind.Catalog.Decode(line); err != nil {
-			return c, damaged(r, err)
+			return c, unreadable(r, err)
 		}
 	}
 	return c, nil

@@ -224,7 +224,7 @@ func AcceptLoss(ctx context.Context, dataDir string, progress func(verify.Progre
 			}
 			err := s.open(ctx, func(log *eventlog.Log, v *verify.Verifier) error {
 				report, err := v.Run(ctx, progress)
-				halted = slices.DeleteFunc(slices.Clone(report.Problems), func(p verify.Problem) bool { return p.Kind != verify.Halted })
+				halted = slices.DeleteFunc(slices.Clone(report.Problems), func(p verify.Problem) bool { return !p.Gap() })
 				if err != nil || len(halted) > 0 {
 					return err
 				}

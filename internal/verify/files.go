@@ -45,38 +45,53 @@ func (t *Tally) Inspect(all bool) error {
 	if _, err := os.Stat(suspectFile(t.store)); err == nil {
 		all = true
 	}
-	var found Damage
+	found, torn, err := t.examine(context.Background(), func(b block) bool {
+		return all || !modified(b.path).Before(modified(indexFile(t.store, b.stream)))
+	})
+	if err != nil {
+		return err
+	} else if found != nil {
+		return suspect(t.store, found)
+	}
+	for _, f := range torn {
+		if err := t.cutTorn(f); err != nil {
+			return err
+		}
+	}
+	return unlessMissing(os.Remove(suspectFile(t.store)))
+}
+
+// examine reads the chosen blocks. A flaw that ends a stream, after all that the tally
+// counts, is no damage: it is a write that was torn, or that is under way.
+func (t *Tally) examine(ctx context.Context, chosen func(block) bool) (found Damage, unfinished []flaw, _ error) {
 	var buf bytes.Buffer
 	for i, stream := range streams {
 		blocks, err := blocksOf(t.store, stream)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
-		indexed := modified(indexFile(t.store, stream))
 		for n, b := range blocks {
-			if !all && modified(b.path).Before(indexed) {
+			if !chosen(b) {
 				continue
 			}
 			last, flaws, err := b.walk(&buf, nil)
-			if err == nil && len(flaws) > 0 && last == 0 && n > 0 {
-				last, _, err = blocks[n-1].walk(&buf, nil)
+			// A block may have nothing but the tombstones of old positions.
+			for before := n - 1; err == nil && len(flaws) > 0 && last < t.streams[i].last && before >= 0; before-- {
+				last, _, err = blocks[before].walk(&buf, nil)
 			}
-			if err != nil {
-				return err
+			if err = errors.Join(err, ctx.Err()); err != nil {
+				return nil, nil, err
 			}
 			for _, f := range flaws {
-				if !f.atEnd || n < len(blocks)-1 || last < t.streams[i].last {
+				if f.atEnd && n == len(blocks)-1 && last >= t.streams[i].last {
+					unfinished = append(unfinished, f)
+				} else {
 					found = append(found, f.String())
-				} else if err := t.cutTorn(f); err != nil {
-					return err
 				}
 			}
 		}
 	}
-	if found != nil {
-		return suspect(t.store, found)
-	}
-	return unlessMissing(os.Remove(suspectFile(t.store)))
+	return found, unfinished, nil
 }
 
 func suspect(store string, found Damage) error {
@@ -104,29 +119,14 @@ func (t *Tally) cutTorn(f flaw) error {
 // Scrub reads every block of a store that is in use, and fails with Damage if one has
 // a bad record. It finds what has decayed with no change to a file's time.
 func Scrub(ctx context.Context, store string) error {
-	var found Damage
-	var buf bytes.Buffer
-	for _, stream := range streams {
-		blocks, err := blocksOf(store, stream)
-		if err != nil {
-			return err
-		}
-		for _, b := range blocks {
-			start := time.Now()
-			_, flaws, err := b.walk(&buf, nil)
-			if err = errors.Join(err, ctx.Err()); err != nil {
-				return err
-			}
-			for _, f := range flaws {
-				// At the end of a block that has just changed, a write may be under way.
-				if !f.atEnd || start.Sub(modified(b.path)) > time.Second {
-					found = append(found, f.String())
-				}
-			}
-		}
+	t, err := OpenTally(store) // a copy, from before any block is read
+	if err != nil {
+		return err
 	}
-	if found != nil {
-		return suspect(store, found)
+	defer t.Close()
+	found, _, err := t.examine(ctx, func(block) bool { return true })
+	if err != nil || found == nil {
+		return err
 	}
-	return nil
+	return suspect(store, found)
 }

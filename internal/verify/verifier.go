@@ -37,7 +37,11 @@ type Problem struct {
 
 	name eventlog.Name
 	blob string
+	gap  bool
 }
+
+// Gap reports whether an aggregate halts because something of it is lost, as against unreadable.
+func (p Problem) Gap() bool { return p.gap }
 
 // Report is the outcome of a verification.
 type Report struct {
@@ -182,7 +186,8 @@ func (r *run) fold(ctx context.Context) error {
 		switch {
 		case fault.HasCode(err, fault.CodeDamaged):
 			detail, _, _ := strings.Cut(err.Error(), "; restore")
-			r.problem(Halted, rec.Name, rec.Pos, detail)
+			_, unreadable := errors.AsType[aggregate.Unreadable](err)
+			r.problem(Halted, rec.Name, rec.Pos, detail).gap = !unreadable
 			err = nil
 		case err != nil:
 		case rec.Pos == last:
