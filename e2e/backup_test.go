@@ -12,7 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"orchestrator/internal/backup"
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/harness"
 	"orchestrator/internal/logtest"
@@ -227,4 +229,39 @@ func TestARestoreHoldsOldNotificationsAndSendsNewOnes(t *testing.T) {
 	hook.next("fresh news", "old news")
 	w.tell("three", "later news")
 	hook.next("fresh news", "later news")
+}
+
+func TestAWakeThatABackupHadNotDeliveredWaits(t *testing.T) {
+	old := start(t, once(say("Seen.")), "")
+	old.ok("sessions.create", in{"repo": repo, "id": "s", "wake": []string{"custom.*"}})
+	old.report("b", "custom.alarm", in{})
+	old.settled("s")
+
+	// The backup as it would have been just after the report.
+	into := surely(eventlog.NewImport(t.Context(), logtest.Connect(t, logtest.Server(t).ClientURL()), 1))
+	var end uint64
+	surely(backup.Read(bytes.NewReader(surely(os.ReadFile(old.backUp()))), func(_, _ uint64) {}, func(m eventlog.Message) error {
+		if end != 0 && m.Pos > end {
+			return nil
+		} else if bytes.Contains(m.Data, []byte("custom.alarm")) {
+			end = m.Pos
+		}
+		return into.Add(t.Context(), m)
+	}))
+	must(t, into.End(t.Context(), end))
+	var early bytes.Buffer
+	must(t, backup.Write(t.Context(), into.Log, backup.Header{TakenAt: time.Now()}, &early))
+	file := filepath.Join(t.TempDir(), "early.backup")
+	must(t, os.WriteFile(file, early.Bytes(), 0o600))
+
+	w := prepare(t, modeltest.New(once(say("Seen."))), "")
+	w.does("restore", file)
+	w.restart()
+	w.await("s", "wake.queued")
+	want(t, "held", w.ok("holds.list", in{}).Get("sessions"), `["s"]`)
+	want(t, "requests", w.model.Count(), 0)
+	want(t, "resumed", w.ok("sessions.resume", in{"session": "s", "waitSeconds": 60}).Get("text"), "Seen.")
+	w.report("b2", "custom.alarm", in{})
+	want(t, "wakes", w.wakes("s"), "[b b2]")
+	want(t, "requests, with a new wake", w.model.Count(), 2)
 }
