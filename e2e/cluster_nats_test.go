@@ -11,9 +11,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -24,6 +26,7 @@ import (
 
 	"orchestrator/internal/facetest"
 	"orchestrator/internal/harness"
+	"orchestrator/internal/logtest"
 	"orchestrator/internal/modeltest"
 )
 
@@ -139,6 +142,83 @@ func (c *seated) ask(subject, body string) gjson.Result {
 func TestTheNATSFaceOnOneServer(t *testing.T) { natsFaceHolds(t, startSecured(t, 1, 2)) }
 func TestTheNATSFaceOnACluster(t *testing.T)  { natsFaceHolds(t, startSecured(t, 3, 3)) }
 
+// feedsCrossDaemons posts to one session through each daemon, so most posts are stored by one and answered by another.
+func feedsCrossDaemons(t *testing.T, s *secured, watcher *seated) {
+	for _, w := range s.daemons {
+		w.ok("sessions.post", in{"session": "across", "repo": repo, "text": "hello", "waitSeconds": 30})
+	}
+	stored := len(watcher.ask("orch.call.sessions.events", `{"session":"across","limit":1000}`).Get("events").Array())
+	seen, live, said := map[int64]bool{}, "", strings.Repeat("All is well.", len(s.daemons))
+	for len(seen) < stored || len(live) < len(said) {
+		switch m := facetest.Receive(t, watcher.all); m.Subject {
+		case "orch.feed.events.across":
+			seq := gjson.GetBytes(m.Data, "seq").Int()
+			if seen[seq] {
+				t.Errorf("event %d came twice", seq)
+			}
+			seen[seq] = true
+		case "orch.feed.live.across":
+			live += gjson.GetBytes(m.Data, "text").Str
+		}
+	}
+	if live != said {
+		t.Errorf("the live text was %q", live)
+	}
+}
+
+func postsKeepTheirOrder(t *testing.T, c *seated) {
+	var sent []string
+	for i := range 16 {
+		sent = append(sent, fmt.Sprint("post ", i))
+		facetest.Must(t, c.Publish("orch.session.ordered.post", fmt.Appendf(nil, `{"text":%q,"repo":%q}`, sent[i], repo)))
+	}
+	var stored []string
+	for _, e := range c.ask("orch.call.sessions.events", `{"session":"ordered","limit":1000}`).Get(`events.#(type=="message.posted")#`).Array() {
+		stored = append(stored, regexp.MustCompile(`post \d+`).FindString(e.Raw))
+	}
+	if !slices.Equal(stored, sent) {
+		t.Errorf("stored %q", stored)
+	}
+}
+
+func TestTooManyReplicasAreRefusedByTheServersCount(t *testing.T) {
+	s := startSecured(t, 1, 1)
+	w := s.daemons[0]
+	out, err := w.Command("serve", "--data-dir", t.TempDir(), "--http", "127.0.0.1:0", "--nats-cert", s.cert, "--nats-key", s.key, "--replicas", "2").CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "--replicas 2 needs a NATS cluster of that many servers, and this has 1") {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
+func TestAStartOutlastsLosingTheIndexPartway(t *testing.T) {
+	t.Parallel()
+	var armed atomic.Bool
+	var pulls atomic.Int64
+	url := logtest.Proxy(t, logtest.Server(t).Addr().String(), func(subject string) logtest.Fate {
+		if armed.Load() && strings.Contains(subject, ".MSG.NEXT.") && pulls.Add(1) == 2 {
+			return logtest.NoLeader
+		}
+		return logtest.Pass
+	})
+	start := func() *world {
+		w := prepare(t, modeltest.New(func(context.Context, modeltest.Request) modeltest.Reply { return say("") }), "")
+		w.Env = append(w.Env, "ORCHESTRATOR_NATS_URL="+url)
+		facetest.Must(t, w.Launch())
+		facetest.Must(t, w.Ready())
+		return w
+	}
+	first := start()
+	for i := range 70 { // more than one pull
+		first.token(fmt.Sprint("t", i), "viewer")
+	}
+	armed.Store(true)
+	second := start()
+	second.ok("tokens.revoke", in{"name": "t69"})
+	if !strings.Contains(second.Log(), "starting again") {
+		t.Errorf("the index was not cut off: %s", second.Log())
+	}
+}
+
 func natsFaceHolds(t *testing.T, s *secured) {
 	first, last := s.daemons[0], s.daemons[len(s.daemons)-1]
 	secret := func(name, level string, repos ...string) string {
@@ -157,9 +237,6 @@ func natsFaceHolds(t *testing.T, s *secured) {
 	connecting.Wait()
 	facetest.Must(t, errors.Join(errs...))
 	ana, watcher, deaf := clients[0], clients[1], clients[2:]
-	for range 20 { // most likely to each daemon
-		watcher.ask("orch.call.sessions.list", "{}")
-	}
 
 	const posts = 8
 	for i := range posts {
@@ -184,6 +261,8 @@ func natsFaceHolds(t *testing.T, s *secured) {
 	if slices.Sort(seqs); len(slices.Compact(slices.Clone(seqs))) != len(seqs) || live != strings.Repeat("All is well.", posts) {
 		t.Errorf("the feeds gave %v and %q", seqs, live)
 	}
+	feedsCrossDaemons(t, s, watcher)
+	postsKeepTheirOrder(t, ana)
 	want(t, "a viewer's post", watcher.ask("orch.session.s.post", "no").Get("kind"), "auth")
 
 	for _, subject := range []string{"log.0.session.planted", "$JS.API.STREAM.PURGE.ORCH_LOG", "orchestrator.seats", "in.1.call.tools.list", "out.1.events.s", "servers.clients"} {
@@ -209,11 +288,16 @@ func natsFaceHolds(t *testing.T, s *secured) {
 	if _, err := s.connect(1, tokens[0]); !errors.Is(err, nats.ErrAuthorization) {
 		t.Fatalf("the old secret: %v", err)
 	}
-	first.Signal(syscall.SIGTERM)
-	facetest.Must(t, first.Wait())
 	ana, err := s.connect(0, rotated)
 	facetest.Must(t, err)
-	want(t, "sessions", ana.ask("orch.call.sessions.list", "{}").Get("sessions.#"), "1")
+	// The oldest takes the calls, and hands them on as it stops.
+	oldest := slices.MinFunc(last.ok("cluster.status", in{}).Get("daemons").Array(), func(a, b gjson.Result) int {
+		return a.Get("started").Time().Compare(b.Get("started").Time())
+	}).Get("url").Str
+	leaving := s.daemons[slices.IndexFunc(s.daemons, func(w *world) bool { return w.URL == oldest })]
+	leaving.Signal(syscall.SIGTERM)
+	facetest.Must(t, leaving.Wait())
+	want(t, "sessions", ana.ask("orch.call.sessions.list", "{}").Get("sessions.#"), "3")
 	if !deaf[0].IsConnected() {
 		t.Error("a bystander was disconnected")
 	}

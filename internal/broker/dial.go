@@ -157,6 +157,16 @@ func Settle(ctx context.Context, open func() error) error {
 	})
 }
 
+// CheckReplicas fails at once if the servers say that there are too few of them, running or not.
+func (b *Broker) CheckReplicas(ctx context.Context, replicas int) error {
+	if replicas > 1 {
+		if n := b.Servers(ctx); n < replicas {
+			return fmt.Errorf("--replicas %d needs a NATS cluster of that many servers, and this has %d", replicas, n)
+		}
+	}
+	return nil
+}
+
 // ExplainReplicas names --replicas if that is why a stream could not be made.
 func ExplainReplicas(err error, replicas int) error {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok && replicas > 1 && (api.ErrorCode == noPeers || api.ErrorCode == insufficientResources) {

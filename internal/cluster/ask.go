@@ -2,8 +2,10 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -41,13 +43,15 @@ func (n *Node) listen(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, beatWait)
 	defer cancel()
-	if twin, err := n.conn.RequestWithContext(ctx, subjectOf(n.name, pingTopic), nil); err == nil {
-		return fmt.Errorf("a daemon named %s is running already, on %.100q, so this data directory is a copy of its; start with an empty one", n.name, twin.Data)
+	if twin, err := n.ask(ctx, n.name, pingTopic, nil); err == nil {
+		return fmt.Errorf("a daemon named %s is running already, on %.100q, so this data directory is a copy of its; start with an empty one", n.name, twin)
 	}
 	return nil
 }
 
 func (n *Node) hear(m *nats.Msg) {
+	n.mu.Lock() // so that halt waits for every answer that starts
+	defer n.mu.Unlock()
 	if n.ctx.Err() != nil {
 		return
 	}
@@ -71,6 +75,30 @@ func (n *Node) answer(ctx context.Context, topic string, question []byte) ([]byt
 		return nil, fmt.Errorf("daemon %s does not serve %s yet", n.name, topic)
 	}
 	return h(ctx, question)
+}
+
+// ask puts a small question to another daemon, once. Lines, locks and the rest are all made of it.
+func (n *Node) ask(ctx context.Context, daemon, topic string, question []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, askWait)
+	defer cancel()
+	m, err := n.conn.RequestWithContext(ctx, subjectOf(daemon, topic), question)
+	if err != nil {
+		return nil, err
+	} else if m.Header.Get(failedHeader) != "" {
+		return nil, errors.New(string(m.Data))
+	}
+	return m.Data, nil
+}
+
+// Prompt has every other daemon run a topic's handler, and waits a little for those that answer.
+func (n *Node) Prompt(ctx context.Context, topic string) {
+	var asking sync.WaitGroup
+	for name := range n.Roster() {
+		if name != n.name {
+			asking.Go(func() { _, _ = n.ask(ctx, name, topic, nil) })
+		}
+	}
+	asking.Wait()
 }
 
 // AskLead puts a small question to whichever daemon leads, perhaps this one, and more than once if need be.

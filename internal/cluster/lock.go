@@ -77,21 +77,12 @@ func (l *Locks) finished(ctx context.Context, daemon, token string) error {
 	if daemon == n.name {
 		return l.released(ctx, token)
 	}
-	if r, renewed := n.watch(); r[daemon].Run == "" {
-		n.hurry() // it may have joined since the last renewal
-		select {
-		case <-renewed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if r, _ = n.watch(); r[daemon].Run == "" {
-			return nil
+	if n.Roster()[daemon].Run == "" { // it may have joined since the last renewal
+		if r, err := n.latest(ctx); err != nil || r[daemon].Run == "" {
+			return err
 		}
 	}
-	m, err := n.conn.RequestWithContext(ctx, subjectOf(daemon, lockTopic), []byte(token))
-	if err == nil && m.Header.Get(failedHeader) != "" {
-		return errors.New(string(m.Data))
-	}
+	_, err := n.ask(ctx, daemon, lockTopic, []byte(token))
 	return err
 }
 

@@ -81,8 +81,7 @@ func Join(ctx context.Context, conn *nats.Conn, o Options) (_ *Node, err error) 
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	defer func() {
 		if err != nil {
-			n.stop(err)
-			n.running.Wait()
+			n.halt(err)
 		}
 	}()
 	if err := n.listen(ctx); err != nil {
@@ -246,10 +245,16 @@ func (n *Node) renew(ctx context.Context) error {
 	return nil
 }
 
+func (n *Node) halt(why error) {
+	n.mu.Lock()
+	n.stop(why)
+	n.mu.Unlock()
+	n.running.Wait()
+}
+
 // Leave ends the lease, and frees at once whatever the daemon still holds. Its work has stopped by now.
 func (n *Node) Leave() {
-	n.stop(errors.New("this daemon has left the cluster"))
-	n.running.Wait()
+	n.halt(errors.New("this daemon has left the cluster"))
 	ctx, cancel := context.WithTimeout(context.Background(), beatWait)
 	defer cancel()
 	err := backoff.Retry(func() error {
@@ -267,6 +272,9 @@ func (n *Node) Leave() {
 
 // Name is this daemon's name in the roster.
 func (n *Node) Name() string { return n.name }
+
+// Conn is the connection that the daemons share subjects on.
+func (n *Node) Conn() *nats.Conn { return n.conn }
 
 // Roster returns the roster as of the last renewal.
 func (n *Node) Roster() Roster {
@@ -295,6 +303,18 @@ func (n *Node) Await(ctx context.Context, done func(Roster) bool) (Roster, error
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// latest returns a roster that was read after the call.
+func (n *Node) latest(ctx context.Context) (Roster, error) {
+	asked := time.Now()
+	n.hurry()
+	_, err := n.Await(ctx, func(Roster) bool {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		return n.renewed.After(asked)
+	})
+	return n.Roster(), err
 }
 
 // Gone is closed once the daemon has been evicted, or has left.

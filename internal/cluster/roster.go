@@ -24,6 +24,8 @@ type Member struct {
 	Partitions eventlog.Share `json:"partitions"`
 	// Leads marks the daemon that does what only one may do.
 	Leads bool `json:"leads"`
+	// Volunteers is set while it could be the one that takes the calls on NATS.
+	Volunteers bool `json:"volunteers,omitzero"`
 }
 
 // Info is what a daemon says of itself, for people.
@@ -58,7 +60,7 @@ func (r Roster) fair(name string) int {
 
 // wish is what a daemon wants of the roster, besides its lease.
 type wish struct {
-	working bool
+	working, volunteers bool
 	// giveUp has the partitions that it has no more work in.
 	giveUp     eventlog.Share
 	giveUpLead bool
@@ -71,7 +73,7 @@ func (r Roster) renewed(name string, w wish, dead []string) Roster {
 		delete(next, each)
 	}
 	me := next[name]
-	me.Beat, me.Working = me.Beat+1, w.working
+	me.Beat, me.Working, me.Volunteers = me.Beat+1, w.working, w.volunteers
 	me.Partitions, me.Leads = me.Partitions&^w.giveUp, me.Leads && !w.giveUpLead
 	next[name] = me
 

@@ -35,7 +35,7 @@ func TestNothingIsInTwoHandsAndAllIsSharedEvenly(t *testing.T) {
 		for range rapid.IntRange(1, 40).Draw(t, "steps") {
 			who, working := name.Draw(t, "who"), rapid.Bool().Draw(t, "working")
 			dead := slices.DeleteFunc(rapid.SliceOfN(name, 0, 1).Draw(t, "dead"), func(n string) bool { return n == who })
-			r = r.renewed(who, wish{working, eventlog.Share(rapid.Uint32().Draw(t, "given up")), !working}, dead)
+			r = r.renewed(who, wish{working: working, giveUp: eventlog.Share(rapid.Uint32().Draw(t, "given up")), giveUpLead: !working}, dead)
 			check()
 		}
 		for range 3 { // one round each to offer, to shed and to take

@@ -19,6 +19,9 @@ import (
 
 // join makes the daemon one of however many use an existing server, and fits the log's options to that.
 func (d *Daemon) join(ctx context.Context, nats *broker.Broker, dir *dataDir, o Options, log *eventlog.Options) (err error) {
+	if err := nats.CheckReplicas(ctx, o.Replicas); err != nil {
+		return err
+	}
 	name, err := dir.daemonName()
 	if err != nil {
 		return err

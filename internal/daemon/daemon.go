@@ -57,9 +57,16 @@ type Daemon struct {
 	node *cluster.Node
 }
 
+// maxStarts bounds the starts that lose their server while they read the index.
+const maxStarts = 5
+
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, o Options) error {
 	d, err := Start(ctx, o)
+	for tries := 1; errors.Is(err, eventlog.ErrInterrupted) && tries < maxStarts; tries++ {
+		slog.Warn("starting again", "why", err)
+		d, err = Start(ctx, o)
+	}
 	for err == nil {
 		var evicted <-chan struct{}
 		if d.node != nil {
@@ -152,11 +159,10 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err := d.load(ctx, app); err != nil {
 		return nil, blameStore(ctx, o, err)
 	}
-	d.Client = ClientFile{URL: o.doors.url, NATSURL: nats.URL(), CertificateSHA256: o.doors.pin}
-	if d.Client.Token, err = dir.adminToken(ctx, app.tokens); err != nil {
+	if err := dir.ensureAdmin(ctx, app.tokens); err != nil {
 		return nil, err
 	}
-	app.tokens.OnAdminRotated = func(secret string) { dir.rotated(d.Client, secret) }
+	app.tokens.OnAdminRotated = dir.rotated
 
 	stopWork, err := d.startWork(ctx, app, o)
 	if err != nil {
@@ -165,7 +171,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 	if err := d.serve(ctx, app, nats, o, stopWork); err != nil {
 		return nil, err
 	}
-	if err := dir.writeClient(d.Client); err != nil {
+	if d.Client, err = dir.publish(ClientFile{URL: o.doors.url, NATSURL: nats.URL(), CertificateSHA256: o.doors.pin}); err != nil {
 		return nil, err
 	}
 	slog.Info("ready", "http", d.Client.URL, "nats", d.Client.NATSURL, "data", o.DataDir, "model", o.Config.Model.Name)
@@ -213,7 +219,7 @@ func (d *Daemon) openStore(ctx context.Context, dir *dataDir, o Options) (nats *
 
 func (d *Daemon) serve(ctx context.Context, app *app, nats *broker.Broker, o Options, stopWork func()) error {
 	overNATS, err := natsface.Start(ctx, natsface.Config{Broker: nats, Registry: app.registry, Tokens: app.tokens, Feed: app.feed,
-		Sync: app.set.Sync, Leased: d.node.Leased, Replicas: app.set.Log.Replicas()})
+		Sync: app.set.Sync, Node: d.node, Replicas: app.set.Log.Replicas()})
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
@@ -52,6 +53,10 @@ func ReadClientFile(dataDir string) (c ClientFile, _ error) {
 type dataDir struct {
 	path string
 	lock *flock.Flock
+
+	mu sync.Mutex
+	// client has only the token until the daemon is ready.
+	client ClientFile
 }
 
 func lockDataDir(path string) (*dataDir, error) {
@@ -78,8 +83,20 @@ func (d *dataDir) write(name string, data []byte) error {
 	return renameio.WriteFile(filepath.Join(d.path, name), append(data, '\n'), 0o600, renameio.WithTempDir(d.path), renameio.WithStaticPermissions(0o600))
 }
 
-func (d *dataDir) writeClient(c ClientFile) error {
-	data, err := json.Marshal(c)
+// publish writes client.json, with the admin's present secret.
+func (d *dataDir) publish(c ClientFile) (ClientFile, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c.Token = d.client.Token
+	d.client = c
+	return c, d.writeClient()
+}
+
+func (d *dataDir) writeClient() error {
+	if d.client.URL == "" {
+		return nil
+	}
+	data, err := json.Marshal(d.client)
 	if err != nil {
 		return err
 	}
@@ -105,27 +122,28 @@ func (d *dataDir) daemonName() (string, error) {
 
 var plainName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
-// adminToken returns the same secret at every start. The store has only its hash.
-func (d *dataDir) adminToken(ctx context.Context, t *tokens.Service) (string, error) {
+// ensureAdmin keeps the same secret at every start. The store has only its hash.
+func (d *dataDir) ensureAdmin(ctx context.Context, t *tokens.Service) error {
 	data, err := os.ReadFile(filepath.Join(d.path, tokenFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+		return err
 	}
 	name := "admin" // a container's uid may have no name
 	if u, err := user.Current(); err == nil {
 		name = u.Username
 	}
 	saved := strings.TrimSpace(string(data))
-	secret, err := t.EnsureAdmin(ctx, name, saved)
-	if err != nil || secret == saved {
-		return secret, err
+	if d.client.Token, err = t.EnsureAdmin(ctx, name, saved); err != nil || d.client.Token == saved {
+		return err
 	}
-	return secret, d.write(tokenFile, []byte(secret))
+	return d.write(tokenFile, []byte(d.client.Token))
 }
 
-func (d *dataDir) rotated(c ClientFile, secret string) {
-	c.Token = secret
-	if err := errors.Join(d.write(tokenFile, []byte(secret)), d.writeClient(c)); err != nil {
+func (d *dataDir) rotated(secret string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.client.Token = secret
+	if err := errors.Join(d.write(tokenFile, []byte(secret)), d.writeClient()); err != nil {
 		slog.Error("the rotated admin token was not saved; restart the daemon to get one in client.json", "error", err)
 	}
 }

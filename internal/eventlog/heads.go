@@ -6,34 +6,42 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 )
+
+// ErrInterrupted means that Heads lost a shared log's server partway. Only a reader with nothing in its index can try again.
+var ErrInterrupted = errors.New("the server stopped sending")
 
 // Heads calls visit with the latest commit of every aggregate of the kinds, in the log's
 // order. If others are writing, it goes on with some of their commits, and leaves none out.
 func (l *Log) Heads(ctx context.Context, kinds []string, visit func(Record) error) error {
-	visited := false
-	_, err := outlast(ctx, l, func() (bool, error) {
-		err := l.heads(ctx, kinds, func(r Record) error { visited = true; return visit(r) })
-		if err != nil && visited { // no commit may be visited twice
-			err = backoff.Permanent(err)
+	var end uint64
+	consumer, err := outlast(ctx, l, func() (jetstream.Consumer, error) {
+		info, err := l.log.Info(ctx)
+		if err != nil || info.State.Msgs == 0 {
+			return nil, err
 		}
-		return visited, err
+		end = info.State.LastSeq
+		return l.headsConsumer(ctx, kinds, info.State.Consumers > 0)
 	})
+	if err != nil || consumer == nil {
+		return err
+	}
+	var refused error
+	err = l.drain(consumer, end, func(r Record) error { refused = visit(r); return refused })
+	_ = l.log.DeleteConsumer(ctx, consumer.CachedInfo().Name) // else it expires
+	if err != nil && refused == nil && l.Shared() {
+		return fmt.Errorf("%w: %w", ErrInterrupted, err)
+	}
 	return err
 }
 
-func (l *Log) heads(ctx context.Context, kinds []string, visit func(Record) error) error {
-	info, err := l.log.Info(ctx)
-	if err != nil || info.State.Msgs == 0 {
-		return err
-	}
+func (l *Log) headsConsumer(ctx context.Context, kinds []string, others bool) (jetstream.Consumer, error) {
 	// The fixed name replaces a consumer that a killed daemon left behind.
 	name := "heads" + l.opts.Daemon
-	if info.State.Consumers > 0 {
+	if others {
 		if err := l.log.DeleteConsumer(ctx, name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			return err
+			return nil, err
 		}
 	}
 	config := jetstream.ConsumerConfig{
@@ -43,13 +51,7 @@ func (l *Log) heads(ctx context.Context, kinds []string, visit func(Record) erro
 	for _, kind := range kinds {
 		config.FilterSubjects = append(config.FilterSubjects, "log.*."+kind+".*")
 	}
-	consumer, err := l.log.CreateConsumer(ctx, config)
-	if err != nil {
-		return err
-	}
-	err = l.drain(consumer, info.State.LastSeq, visit)
-	_ = l.log.DeleteConsumer(ctx, name) // else it expires
-	return err
+	return l.log.CreateConsumer(ctx, config)
 }
 
 // drain fetches exactly what is pending, by count. This kind of consumer skips a
@@ -58,10 +60,14 @@ func (l *Log) heads(ctx context.Context, kinds []string, visit func(Record) erro
 func (l *Log) drain(consumer jetstream.Consumer, end uint64, visit func(Record) error) error {
 	// Even of the largest commits, this many stay within what a connection buffers.
 	const most = 64
+	options := []jetstream.FetchOpt{jetstream.FetchMaxWait(l.opts.Patience)}
+	if l.Shared() { // so that a lost server is noticed soon
+		options = append(options, jetstream.FetchHeartbeat(min(time.Second, l.opts.Patience/4)))
+	}
 	var got, at uint64
 	atFirst := consumer.CachedInfo().NumPending
 	for pending := atFirst; pending > 0 && (got < atFirst || at < end); {
-		batch, err := consumer.Fetch(int(min(pending, most)), jetstream.FetchMaxWait(l.opts.Patience))
+		batch, err := consumer.Fetch(int(min(pending, most)), options...)
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,8 @@ type call struct {
 
 // receive runs on the subscription's one goroutine, so it only sorts.
 func (f *Face) receive(m *nats.Msg) {
+	f.receiving.Lock()
+	defer f.receiving.Unlock()
 	id, subject, _ := strings.Cut(strings.TrimPrefix(m.Subject, broker.CallPrefix), ".")
 	c := &call{subject: subject, reply: m.Reply, size: m.Size()}
 	// Room is taken before the message is read, so that refusing keeps up with any flood.

@@ -48,18 +48,17 @@ func (e *embedded) connect(name string) (*nats.Conn, error) {
 	return e.face.cfg.Broker.Connect(name, account)
 }
 
-func (e *embedded) prepare(context.Context) error {
-	e.idle = e.feeds.TotalSubs()
-	return nil
-}
-
 func (e *embedded) open(context.Context) error {
+	e.idle = e.feeds.TotalSubs()
+	if err := e.face.take(true); err != nil {
+		return err
+	}
 	e.face.cfg.Broker.Admit(e.admit)
 	return nil
 }
 
 // shut leaves the subscription, since no other daemon could tell a late caller that this one is stopping.
-func (*embedded) shut() {}
+func (*embedded) shut(context.Context) {}
 
 func (e *embedded) admit(c server.ClientAuthentication) bool {
 	credential, err := e.face.cfg.Tokens.Verify(c.GetOpts().Token)

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"orchestrator/internal/broker"
+	"orchestrator/internal/cluster"
 	"orchestrator/internal/feed"
 	"orchestrator/internal/gate"
 	"orchestrator/internal/registry"
@@ -53,9 +54,8 @@ type Config struct {
 	// The rest is for existing servers, which other daemons share.
 
 	// Sync returns once this daemon knows all that any has acknowledged.
-	Sync func(context.Context) error
-	// Leased reports whether this daemon is in touch with the others.
-	Leased   func() bool
+	Sync     func(context.Context) error
+	Node     *cluster.Node
 	Replicas int
 }
 
@@ -63,10 +63,9 @@ type Config struct {
 type venue interface {
 	// connect returns connections to the accounts that have the calls and the feeds.
 	connect(name string) (*nats.Conn, error)
-	// prepare comes before the first call. Then open lets clients in, and shut stops that.
-	prepare(context.Context) error
+	// open lets clients and their calls in, and shut stops that.
 	open(context.Context) error
-	shut()
+	shut(context.Context)
 	// occupant returns the seat that a message came from, or nil. Only receive calls it.
 	occupant(id string, from *nats.Subscription) (*seat, error)
 	// evict disconnects the clients of a seat whose credential has ended, and calls forget.
@@ -83,8 +82,10 @@ type Face struct {
 	venue  venue // nil if the face is off
 
 	conn  *nats.Conn
-	sub   *nats.Subscription
 	feeds *feeds
+	// sub is nil while another daemon takes the calls. One that is draining may overlap the next, hence receiving.
+	sub       *nats.Subscription
+	receiving sync.Mutex
 
 	accepted, running *gate.Gate
 	// life ends when Drain stops waiting.
@@ -139,18 +140,23 @@ func (f *Face) listen(ctx context.Context) (err error) {
 	if f.feeds, err = newFeeds(f.venue); err != nil {
 		return err
 	}
-	if err := f.venue.prepare(ctx); err != nil {
-		return err
+	return f.venue.open(ctx)
+}
+
+// take starts or stops taking calls. Those that have arrived are still answered.
+func (f *Face) take(on bool) (err error) {
+	if sub := f.sub; on == (sub != nil) {
+		return nil
+	} else if !on {
+		f.sub = nil
+		return sub.Drain()
 	}
 	// One subscription for everything, since only that keeps the order of arrival.
 	if f.sub, err = f.conn.QueueSubscribe(broker.CallPrefix+">", daemons, f.receive); err != nil {
 		return err
 	}
 	// Messages wait here only until receive, which never blocks on a call, has sorted them.
-	if err := errors.Join(f.sub.SetPendingLimits(8*defaults.accepted, defaults.bytes), f.conn.FlushTimeout(flushWait)); err != nil {
-		return err
-	}
-	return f.venue.open(ctx)
+	return errors.Join(f.sub.SetPendingLimits(8*defaults.accepted, defaults.bytes), f.conn.FlushTimeout(flushWait))
 }
 
 // Drain refuses new calls, finishes those that it has accepted, and sends their
@@ -159,7 +165,7 @@ func (f *Face) Drain(ctx context.Context) {
 	if f.venue == nil || f.life.Err() != nil {
 		return
 	}
-	f.venue.shut()
+	f.venue.shut(ctx)
 	f.catchUp(ctx)
 	f.accepted.Close()
 	if err := f.accepted.Wait(ctx); err != nil {

@@ -23,14 +23,19 @@ const (
 	replyGrace = time.Second
 	// maxKnocking bounds the clients whose tokens are being checked.
 	maxKnocking = 1024
+
+	seatsTopic = "seats"
+	// tellWait is how long a new client waits for the other daemons to learn of its seat. One that is later follows the chart.
+	tellWait = broker.AuthWait / 4
 )
 
 // pool seats clients in the accounts that existing servers have in their config.
 // The daemons agree on who sits where through the chart.
 type pool struct {
-	face  *Face
-	size  int
-	chart *chart
+	face   *Face
+	size   int
+	chart  *chart
+	resign func(context.Context)
 
 	door     *nats.Subscription
 	knocking *gate.Gate
@@ -40,6 +45,7 @@ type pool struct {
 
 	// batch is the messages that were waiting when receive last synced, and so share that.
 	batch struct {
+		from   *nats.Subscription
 		last   int64
 		err    error
 		looked bool
@@ -52,15 +58,15 @@ func newPool(f *Face, size int) *pool {
 
 func (p *pool) connect(name string) (*nats.Conn, error) { return p.face.cfg.Broker.Another(name) }
 
-func (p *pool) prepare(ctx context.Context) (err error) {
-	if p.chart, err = openChart(ctx, p.face.cfg.Broker.Conn(), p.face.cfg.Replicas); err != nil {
-		return err
-	}
-	return broker.Settle(ctx, func() error { return p.refresh(ctx) })
-}
-
 func (p *pool) open(ctx context.Context) (err error) {
 	f := p.face
+	if p.chart, err = openChart(ctx, f.cfg.Broker.Conn(), f.cfg.Replicas); err != nil {
+		return err
+	}
+	f.cfg.Node.Serve(seatsTopic, func(ctx context.Context, _ []byte) ([]byte, error) { return nil, p.refresh(ctx) })
+	if err := broker.Settle(ctx, func() error { return p.refresh(ctx) }); err != nil {
+		return err
+	}
 	stop, err := p.chart.watch(ctx, func() { nudge(p.changed) })
 	if err != nil {
 		return err
@@ -71,12 +77,18 @@ func (p *pool) open(ctx context.Context) (err error) {
 	if p.door, err = f.conn.QueueSubscribe(broker.CalloutSubject, daemons, p.knock); err != nil {
 		return err
 	}
-	return f.conn.FlushTimeout(flushWait)
+	if err := f.conn.FlushTimeout(flushWait); err != nil {
+		return err
+	}
+	// One daemon takes all the calls, since the servers would deal a client's out at random, and so lose their order.
+	p.resign, err = f.cfg.Node.Volunteer(ctx, f.take)
+	return err
 }
 
 // shut leaves new clients and calls to the other daemons.
-func (p *pool) shut() {
-	_ = errors.Join(p.door.Drain(), p.face.sub.Drain()) // they fail only on a closed connection
+func (p *pool) shut(ctx context.Context) {
+	p.resign(ctx)
+	_ = errors.Join(p.door.Drain(), p.face.take(false)) // they fail only on a closed connection
 }
 
 func nudge(c chan struct{}) {
@@ -166,6 +178,10 @@ func (p *pool) admit(ctx context.Context, token string) (name, id string, _ erro
 		if s, err = p.claim(ctx, credential); err != nil {
 			return "", "", err
 		}
+		// Each daemon publishes its own items, so the feeds are whole only once all know the seat.
+		ctx, cancel := context.WithTimeout(ctx, tellWait)
+		defer cancel()
+		f.cfg.Node.Prompt(ctx, seatsTopic)
 	}
 	return credential.Principal.Name, s.id, credential.Err()
 }
@@ -214,9 +230,9 @@ func (p *pool) deserted(ctx context.Context) func(index int) bool {
 func (p *pool) occupant(id string, from *nats.Subscription) (*seat, error) {
 	f, b := p.face, &p.batch
 	// Both counts include the message in hand, and neither fails before the last is handled.
-	if nth, _ := from.Delivered(); nth <= 0 || nth > b.last {
+	if nth, _ := from.Delivered(); from != b.from || nth <= 0 || nth > b.last {
 		waiting, _, _ := from.Pending()
-		b.last, b.looked = nth+int64(waiting)-1, false
+		b.from, b.last, b.looked = from, nth+int64(waiting)-1, false
 		b.err = f.cfg.Sync(f.life)
 	}
 	if b.err == nil && !b.looked && f.seatAt(id) == nil {
@@ -268,4 +284,4 @@ func (p *pool) sweep(ctx context.Context) error {
 func (p *pool) listening() bool { return p.face.feeds.seated() }
 
 // subscribed keeps a daemon that was cut off from publishing to a seat that has changed hands.
-func (p *pool) subscribed(string) bool { return p.face.cfg.Leased() }
+func (p *pool) subscribed(string) bool { return p.face.cfg.Node.Leased() }
