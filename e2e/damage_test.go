@@ -16,6 +16,7 @@ import (
 	"orchestrator/internal/broker"
 	"orchestrator/internal/eventlog"
 	"orchestrator/internal/modeltest"
+	"orchestrator/internal/projection"
 )
 
 func (w *world) doctor(exit int, args ...string) gjson.Result {
@@ -129,11 +130,18 @@ func TestAcceptingLossKeepsWhatThisVersionCannotRead(t *testing.T) {
 	withLog(func(log *eventlog.Log) {
 		surely(log.Append(eventlog.Name{Kind: "newer", ID: "kind"}, 0, []byte("in another form")))
 		surely(log.Append(eventlog.Name{Kind: "notes", ID: "newer"}, 0, []byte("{}\n"+`{"seq":1,"type":"notes.unheard-of"}`+"\n")))
+		// A purged session's commit that has come back, ahead of a sound one with the same id.
+		reused := eventlog.Name{Kind: "session", ID: "reused"}
+		at := surely(log.Append(reused, 0, surely(log.Last(t.Context(), eventlog.Name{Kind: "session", ID: "s"})).Data))
+		surely(log.Append(eventlog.Name{Kind: projection.PurgeKind, ID: "reused"}, 0, []byte("{}\n")))
+		for first := range log.Read(t.Context(), eventlog.Name{Kind: "session", ID: "s"}, 0, 0) {
+			at = surely(log.Append(reused, at, first.Data))
+		}
 		before = surely(log.Census(t.Context()))
 	})
 	want(t, "rolled back", w.doctor(0, "--accept-loss").Get("rolledBack.#"), 0)
 	withLog(func(log *eventlog.Log) { want(t, "the streams", surely(log.Census(t.Context())), before) })
-	want(t, "problems", w.doctor(1).Get("store.problems.#"), 2)
+	want(t, "problems", w.doctor(1).Get("store.problems.#"), 3)
 }
 
 func TestDoctorOnACluster(t *testing.T) {

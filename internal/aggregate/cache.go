@@ -209,7 +209,7 @@ func (s *Store[S, M]) apply(f *fold[S], c Commit[M], through int64) error {
 			break
 		}
 		if ev.Seq != f.seq+1 {
-			return damaged(eventlog.Record{Name: s.Name(c.ID), Pos: c.Pos}, fmt.Errorf("event %d follows event %d", ev.Seq, f.seq))
+			return outOfOrder(eventlog.Record{Name: s.Name(c.ID), Pos: c.Pos}, ev.Seq, f.seq)
 		}
 		f.state.Apply(ev)
 		f.seq++

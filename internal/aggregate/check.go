@@ -40,6 +40,15 @@ func (u Unreadable) Unwrap() error { return u.error }
 
 func unreadable(r eventlog.Record, cause error) error { return Unreadable{damaged(r, cause)} }
 
+// outOfOrder means a loss only if the events skip ahead.
+func outOfOrder(r eventlog.Record, seq, after int64) error {
+	cause := fmt.Errorf("event %d follows event %d", seq, after)
+	if seq <= after {
+		return unreadable(r, cause)
+	}
+	return damaged(r, cause)
+}
+
 // bareCheck needs nothing of the kind.
 type bareCheck struct {
 	log *eventlog.Log
@@ -72,7 +81,7 @@ func (b *bareCheck) Step(ctx context.Context, r eventlog.Record) ([]event.Event,
 		if err := json.Unmarshal(line, &ev); err != nil {
 			return nil, unreadable(r, err)
 		} else if ev.Seq != b.seq+1 {
-			return nil, damaged(r, fmt.Errorf("event %d follows event %d", ev.Seq, b.seq))
+			return nil, outOfOrder(r, ev.Seq, b.seq)
 		}
 		b.seq++
 	}

@@ -99,7 +99,8 @@ func (v *Verifier) Run(ctx context.Context, progress func(Progress)) (Report, er
 		if err != nil {
 			return Report{}, err
 		}
-		r := &run{Verifier: v, progress: progress, end: before[eventlog.LogStream].Last, due: map[eventlog.Name]uint64{}, prompts: map[eventlog.Blob]bool{}}
+		r := &run{Verifier: v, progress: progress, end: before[eventlog.LogStream].Last,
+			purges: map[string]uint64{}, due: map[eventlog.Name]uint64{}, prompts: map[eventlog.Blob]bool{}}
 		if err := r.all(ctx); err != nil || len(r.Problems) == 0 {
 			return r.Report, err
 		}
@@ -120,6 +121,8 @@ type run struct {
 	// due has the last position of each aggregate that is yet to be folded.
 	due     map[eventlog.Name]uint64
 	prompts map[eventlog.Blob]bool
+	// purges has the position of the latest purge of each session id.
+	purges map[string]uint64
 	// purgeable and forgiven are what the log's own records explain.
 	purgeable, forgiven uint64
 	forgivenBlobs       []string
@@ -138,7 +141,9 @@ func (r *run) all(ctx context.Context) (err error) {
 		if r.Commits++; r.firstVacant == 0 && rec.Pos > r.Commits {
 			r.firstVacant = r.Commits
 		}
-		r.due[rec.Name] = rec.Pos
+		if r.due[rec.Name] = rec.Pos; rec.Name.Kind == projection.PurgeKind {
+			r.purges[rec.Name.ID] = rec.Pos
+		}
 		return nil
 	})
 	for r.Aggregates = len(r.due); err == nil && len(r.due) > 0; {
@@ -187,7 +192,9 @@ func (r *run) fold(ctx context.Context) error {
 		case fault.HasCode(err, fault.CodeDamaged):
 			detail, _, _ := strings.Cut(err.Error(), "; restore")
 			_, unreadable := errors.AsType[aggregate.Unreadable](err)
-			r.problem(Halted, rec.Name, rec.Pos, detail).gap = !unreadable
+			// What a purge has left is no loss, and a sound session may have taken its id since.
+			leftover := rec.Name.Kind == "session" && rec.Pos < r.purges[rec.Name.ID]
+			r.problem(Halted, rec.Name, rec.Pos, detail).gap = !unreadable && !leftover
 			err = nil
 		case err != nil:
 		case rec.Pos == last:
