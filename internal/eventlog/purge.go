@@ -48,6 +48,16 @@ func (l *Log) PurgeWhile(ctx context.Context, name, record Name, doomed func(Rec
 	})
 }
 
+// PurgeAgain deletes an aggregate's commits up to a position. They were purged before, so the witness is not told.
+func (l *Log) PurgeAgain(ctx context.Context, name, record Name, through uint64) error {
+	return l.withoutCopies(ctx, name, record, func() error {
+		if err := l.log.Purge(ctx, jetstream.WithPurgeSubject(name.subject()), jetstream.WithPurgeSequence(through+1)); err != nil {
+			return unavailable(ctx, err)
+		}
+		return nil
+	})
+}
+
 // DropPurgedCopies deletes the local copies of an aggregate that was purged, at the given position, while this daemon was away.
 func (l *Log) DropPurgedCopies(ctx context.Context, name, record Name, at uint64) error {
 	if first := l.copies.next(name, 0); len(first) > 0 && first[0].Pos > at {

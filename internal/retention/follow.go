@@ -15,19 +15,9 @@ func (p *Purger) follow(ctx context.Context, stored eventlog.Record) error {
 	if err != nil || len(c.Events) == 0 {
 		return err
 	}
-	r, known := c.Summary, false
+	r := c.Summary
 	// A daemon that was behind may have missed the session's last commits, which are deleted by now.
-	err = p.engine.Store.Restate(ctx, c.ID, func(m session.Summary) (session.Summary, bool) {
-		if known = m.Created == r.Created; !known || r.dooms(m) {
-			return m, false
-		}
-		missed := r.Spend
-		if missed.Day == m.Spend.Day {
-			missed.Tokens, missed.Cost = missed.Tokens-m.Spend.Tokens, missed.Cost-m.Spend.Cost
-		}
-		p.engine.Spend(missed)
-		return session.Summary{Repo: m.Repo, Parent: m.Parent, Created: m.Created, Spend: r.Spend, Status: session.StatusArchived}, true
-	})
+	known, err := p.doom(ctx, c.ID, r, func(m session.Summary) bool { return m.Created == r.Created })
 	if err != nil {
 		return err
 	} else if !known {
@@ -46,4 +36,20 @@ func (p *Purger) followSession(ctx context.Context, stored eventlog.Record) erro
 		return p.engine.Store.Purge(ctx, stored.Name.ID, p.records.Name(stored.Name.ID), r.Summary.dooms)
 	}
 	return nil
+}
+
+// doom gives the index the summary that a purged session ended with, if what it has is of that session.
+func (p *Purger) doom(ctx context.Context, id string, r record, purged func(session.Summary) bool) (known bool, err error) {
+	err = p.engine.Store.Restate(ctx, id, func(m session.Summary) (session.Summary, bool) {
+		if known = purged(m); !known || r.dooms(m) {
+			return m, false
+		}
+		missed := r.Spend
+		if missed.Day == m.Spend.Day {
+			missed.Tokens, missed.Cost = missed.Tokens-m.Spend.Tokens, missed.Cost-m.Spend.Cost
+		}
+		p.engine.Spend(missed)
+		return session.Summary{Repo: m.Repo, Parent: m.Parent, Created: r.Created, Spend: r.Spend, Status: session.StatusArchived}, true
+	})
+	return known, err
 }

@@ -99,6 +99,9 @@ func (p *Purger) Load(ctx context.Context) error {
 		}
 	}
 	for id, h := range maps.Collect(p.records.Heads) {
+		if err := p.dropRevived(ctx, id, h); err != nil {
+			return err
+		}
 		p.engine.Spend(h.Summary.Earlier)
 		if !p.unfinished(id) {
 			p.engine.Spend(h.Summary.Spend) // otherwise the engine has it from the session
