@@ -16,7 +16,9 @@ func (b *bench) console() error {
 		return err
 	}
 	// A daemon does this by itself in a quiet moment, which the filling has not left it.
-	behind, err := timed(func() error { return errors.Join(b.do("usage.report", in{"brief": true}), b.do("audit.list", in{"limit": 1})) })
+	behind, err := timed(func() error {
+		return errors.Join(b.do("usage.report", in{"brief": true}), b.do("audit.list", in{"limit": 1}))
+	})
 	if err != nil {
 		return err
 	}

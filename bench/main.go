@@ -51,7 +51,7 @@ type bench struct {
 }
 
 func main() {
-	parts := flag.String("run", "small,large,console,concurrent,overload,sandbox,dispatch,night,knowledge,github", "the parts to run")
+	parts := flag.String("run", "small,large,console,concurrent,overload,sandbox,dispatch,night,knowledge,github,cluster", "the parts to run")
 	keep := flag.String("dir", "", "keep the stores in this `directory`, and reuse those already there")
 	flag.Parse()
 	log.SetFlags(0)
@@ -76,7 +76,7 @@ func run(ctx context.Context, parts []string, keep string) error {
 	for _, part := range parts {
 		b := &bench{ctx: ctx, model: new(model), Daemon: &harness.Daemon{Binary: binary, Dir: filepath.Join(scratch, part)}}
 		measure := map[string]func() error{"concurrent": b.concurrent, "overload": b.overload, "sandbox": b.sandbox, "dispatch": b.dispatch, "night": b.night,
-			"knowledge": b.knowledge, "github": b.github, "small": b.store, "large": b.store, "console": b.console}[part]
+			"knowledge": b.knowledge, "github": b.github, "small": b.store, "large": b.store, "console": b.console, "cluster": b.cluster}[part]
 		store := map[string]string{"small": "small", "large": "large", "console": "large"}[part]
 		if i := slices.IndexFunc(sizes, func(s size) bool { return s.name == store }); i >= 0 {
 			b.size, b.Dir = sizes[i], filepath.Join(cmp.Or(keep, scratch), store)

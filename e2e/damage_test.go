@@ -134,8 +134,8 @@ func TestAcceptingLossKeepsWhatThisVersionCannotRead(t *testing.T) {
 		reused := eventlog.Name{Kind: "session", ID: "reused"}
 		at := surely(log.Append(reused, 0, surely(log.Last(t.Context(), eventlog.Name{Kind: "session", ID: "s"})).Data))
 		surely(log.Append(eventlog.Name{Kind: projection.PurgeKind, ID: "reused"}, 0, []byte("{}\n")))
-		for first := range log.Read(t.Context(), eventlog.Name{Kind: "session", ID: "s"}, 0, 0) {
-			at = surely(log.Append(reused, at, first.Data))
+		for r, err := range log.Read(t.Context(), eventlog.Name{Kind: "session", ID: "s"}, 0, 0) {
+			at = surely(log.Append(reused, at, surely(r, err).Data))
 		}
 		before = surely(log.Census(t.Context()))
 	})

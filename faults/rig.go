@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -97,9 +96,9 @@ func (r *rig) start(ctx context.Context, without string) error {
 }
 
 func (r *rig) startServers() error {
-	binary := filepath.Join(r.dir, "nats-server")
-	if out, err := exec.Command("go", "build", "-o", binary, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
-		return fmt.Errorf("build nats-server: %w\n%s", err, out)
+	binary, err := harness.BuildNATS(r.dir)
+	if err != nil {
+		return err
 	}
 	for i := range r.servers {
 		name := fmt.Sprint("server", i)

@@ -156,7 +156,7 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	if f.decode(data, cfg) {
 		f.checkModels(cfg)
 		f.checkOrchestrator(&cfg.Orchestrator)
-	f.checkServer(&cfg.Server)
+		f.checkServer(&cfg.Server)
 		f.checkSandbox(&cfg.Sandbox)
 		f.checkTickets(&cfg.Tickets)
 		f.checkRetention(&cfg.Retention)

@@ -24,8 +24,16 @@ import (
 
 // Build compiles the binary into dir, and returns its path.
 func Build(dir string, flags ...string) (string, error) {
-	binary := filepath.Join(dir, "orchestrator")
-	args := append(append([]string{"build", "-o", binary}, flags...), "orchestrator/cmd/orchestrator")
+	return build(filepath.Join(dir, "orchestrator"), "orchestrator/cmd/orchestrator", flags...)
+}
+
+// BuildNATS is Build for the NATS server of go.mod.
+func BuildNATS(dir string) (string, error) {
+	return build(filepath.Join(dir, "nats-server"), "github.com/nats-io/nats-server/v2")
+}
+
+func build(binary, main string, flags ...string) (string, error) {
+	args := append(append([]string{"build", "-o", binary}, flags...), main)
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
