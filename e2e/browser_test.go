@@ -109,7 +109,7 @@ func (b *tab) observe(event any) {
 		}
 	case *network.EventRequestWillBeSent:
 		// Chromium draws some of its own controls from data: addresses.
-		if own := ownOrigin.FindString(e.Request.URL); own != "" {
+		if own := ownOrigin.FindString(e.Request.URL); own != "" && own != b.origin { // only while a login is awaited
 			b.origin = own
 		}
 		if to := e.Request.URL; !strings.HasPrefix(to, b.origin+"/") && !strings.HasPrefix(to, b.address+"/") && !strings.HasPrefix(to, "data:") {

@@ -41,8 +41,8 @@ takes an admin's token. The file appears only once it is whole and on disk.`,
 				Bytes int64  `json:"bytes"`
 				backup.Contents
 			}{args[0], size, contents}, func() {
-				a.out.Linef(render.Plain, "Wrote %s: %s, %.1f MB. It has every conversation and log, so keep it private.",
-					args[0], render.Count(int(contents.Commits), "commit"), float64(size)/1e6)
+				a.out.Linef(render.Plain, "Wrote %s: %s, %.2f MB. It has every conversation and log, so keep it private.",
+					args[0], render.Count(int(contents.Commits), "commit"), max(float64(size)/1e6, 0.01))
 			})
 			return nil
 		},

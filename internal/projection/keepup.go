@@ -8,11 +8,12 @@ import (
 )
 
 const (
-	lookEvery = 2 * time.Second
+	// lookEvery is long enough to stay out of the way of a start, and of the gaps within a burst.
+	lookEvery = 15 * time.Second
 	// mostLag is how many commits a reader may be left to catch up on: some tens of milliseconds.
 	mostLag = 2048
 	// quietCommits is the most in one look that still leaves the machine with time to spare.
-	quietCommits = 256
+	quietCommits = 1024
 )
 
 // KeepUp catches up while the log is quiet, until ctx ends, so that no reader has far to go.
