@@ -14,6 +14,8 @@ const (
 	mostLag = 2048
 	// quietCommits is the most in one look that still leaves the machine with time to spare.
 	quietCommits = 1024
+	// A backlog of longLag commits takes seconds of a core, and waits for a lull of longLull looks.
+	longLag, longLull = 100_000, 20
 )
 
 // KeepUp catches up while the log is quiet, until ctx ends, so that no reader has far to go.
@@ -21,6 +23,7 @@ func (p *Projection) KeepUp(ctx context.Context) {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 	var reached uint64
+	lull := 0
 	for before := p.log.Recent(); ; before = p.log.Recent() {
 		select {
 		case <-ticker.C:
@@ -28,10 +31,15 @@ func (p *Projection) KeepUp(ctx context.Context) {
 			return
 		}
 		end := p.log.Recent()
-		if end < reached+mostLag || end > before+quietCommits {
+		if lull++; end > before+quietCommits {
+			lull = 0
+		}
+		if lull == 0 || end < reached+mostLag {
 			continue
 		}
-		err := p.use(ctx, func() bool { return p.log.Recent() <= end+quietCommits }, func(Tx) error { return nil })
+		err := p.use(ctx, func(at uint64) bool {
+			return p.log.Recent() <= end+quietCommits && (end < at+longLag || lull >= longLull)
+		}, func(Tx) error { return nil })
 		if errors.Is(err, errBusy) || ctx.Err() != nil {
 			continue
 		}

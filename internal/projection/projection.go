@@ -83,11 +83,11 @@ const cursorTable = "projection"
 // View calls read with tables that have every commit stored so far. If the file
 // turns out to be damaged, it is rebuilt and read is called again.
 func (p *Projection) View(ctx context.Context, read func(Tx) error) error {
-	return p.use(ctx, func() bool { return true }, read)
+	return p.use(ctx, func(uint64) bool { return true }, read)
 }
 
-// use gives up with errBusy, between two transactions, unless goOn says otherwise.
-func (p *Projection) use(ctx context.Context, goOn func() bool, read func(Tx) error) error {
+// use gives up with errBusy, before any transaction, unless goOn says otherwise.
+func (p *Projection) use(ctx context.Context, goOn func(reached uint64) bool, read func(Tx) error) error {
 	select {
 	case p.lock <- struct{}{}:
 	case <-ctx.Done():
@@ -113,7 +113,7 @@ func (p *Projection) BeforePurge(ctx context.Context) error {
 	return p.View(ctx, func(Tx) error { return nil })
 }
 
-func (p *Projection) view(ctx context.Context, goOn func() bool, read func(Tx) error) error {
+func (p *Projection) view(ctx context.Context, goOn func(reached uint64) bool, read func(Tx) error) error {
 	db, err := eventlog.OpenCache(p.path)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnusable, err)
@@ -149,10 +149,12 @@ func (p *Projection) position(ctx context.Context, db *bbolt.DB) (pos uint64, _ 
 	return pos, err
 }
 
-func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB, goOn func() bool) error {
+func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB, goOn func(reached uint64) bool) error {
 	after, err := p.position(ctx, db)
 	if err != nil {
 		return err
+	} else if !goOn(after) {
+		return errBusy
 	}
 	var batch []eventlog.Record
 	size := 0
@@ -164,7 +166,7 @@ func (p *Projection) catchUp(ctx context.Context, db *bbolt.DB, goOn func() bool
 			if err := p.apply(ctx, db, batch); err != nil {
 				return err
 			}
-			if batch, size = batch[:0], 0; !goOn() {
+			if batch, size = batch[:0], 0; !goOn(r.Pos) {
 				return errBusy
 			}
 		}
