@@ -131,12 +131,13 @@ func (b *bench) longSession() error {
 func (b *bench) withoutCache() error {
 	fmt.Println("\nWith cache.db deleted:")
 	b.Kill()
-	if err := errors.Join(os.Remove(filepath.Join(b.DataDir(), "cache.db")), b.Start()); err != nil {
+	cache, aside := filepath.Join(b.DataDir(), "cache.db"), filepath.Join(b.Dir, "cache.db")
+	if err := errors.Join(os.Rename(cache, aside), b.Start()); err != nil {
 		return err
 	}
 	err := errors.Join(b.longSession(), b.coldCalls())
-	b.rest(5 * time.Second) // for the daemon to fill it again, in case the store is kept
-	return err
+	b.Kill()
+	return errors.Join(err, os.Rename(aside, cache)) // for the parts and runs that use the store next
 }
 
 func (b *bench) wakes() error {
