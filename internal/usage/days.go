@@ -51,7 +51,7 @@ func partsFrom(tx projection.Tx, since time.Time, summed bool) iter.Seq[Row] {
 				return
 			}
 		}
-		if !summed {
+		if !summed || midnight.Year() > 9999 { // a fifth digit would sort before every day
 			return
 		}
 		for key, row := range tx.From(daysTable, []byte(midnight.Format(time.DateOnly))) {

@@ -53,4 +53,6 @@ func TestABriefReportHasTheSumsOfTheWholeOne(t *testing.T) {
 	})
 	all, _ := ledger.report(t.Context(), call, &Input{Limit: 1, Brief: true})
 	rt.Equal(t, all.Total.Calls, sessions)
+	none, _ := ledger.report(t.Context(), call, &Input{Filter: Filter{Since: "9999-12-31T23:59:59Z"}, Limit: 1, Brief: true})
+	rt.Equal(t, none.Total.Calls, 0)
 }
