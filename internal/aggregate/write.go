@@ -53,11 +53,16 @@ type Tx[S any] struct {
 	apply   func(event.Event)
 	events  []event.Event
 	checked bool
+	stored  bool
 	err     error
 }
 
 // Seq is the number of the latest event.
 func (tx *Tx[S]) Seq() int64 { return tx.fold.seq }
+
+// Stored reports, once Write has returned, whether this decision is the one on disk. Write also succeeds
+// when another writer got there first with the same key, and what this decision set aside is then void.
+func (tx *Tx[S]) Stored() bool { return tx != nil && tx.stored }
 
 // Do runs the intent's check on the plan, and emits its events as the intent's actor.
 func (tx *Tx[S]) Do(p event.Plan) error {
@@ -132,9 +137,8 @@ func Write[S State[M], M, R any](ctx context.Context, s *Store[S, M], id string,
 func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decide func(*Tx[S]) (jsontext.Value, error), outcome any) error {
 	tx := &Tx[S]{State: e.state, Now: time.Now().UTC().Truncate(time.Millisecond),
 		intent: in, catalog: s.kind.Catalog, fold: &e.fold, apply: e.state.Apply}
-	stored := false
 	// Emitted events are already in the fold, so it goes unless they reach the disk; on a panic too.
-	defer func() { e.loaded = e.loaded && (stored || len(tx.events) == 0) }()
+	defer func() { e.loaded = e.loaded && (tx.stored || len(tx.events) == 0) }()
 
 	result, err := decide(tx)
 	switch {
@@ -164,7 +168,7 @@ func (s *Store[S, M]) attempt(ctx context.Context, e *entry[S], in Intent, decid
 		}
 		return err
 	}
-	if stored = true; in.Witness != nil {
+	if tx.stored = true; in.Witness != nil {
 		in.Witness.Stored(s.Name(e.id))
 	}
 	e.note(c.Pos, c.key, c.checkpoint != nil)

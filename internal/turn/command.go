@@ -49,7 +49,9 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 	}
 
 	var next task
+	var decided *Tx
 	result, err := aggregate.Write(ctx, e.Store, c.Session, c.Intent, func(tx *Tx) (none R, _ error) {
+		decided = tx
 		before := tx.Seq()
 		if err := c.decide(e, tx, cut); err != nil {
 			return none, err
@@ -64,7 +66,7 @@ func Run[R any](ctx context.Context, e *Engine, c Command[R]) (R, error) {
 		}
 		return c.Result(tx.State), nil
 	})
-	if err == nil && w != nil && next.work != session.Rest {
+	if decided.Stored() && w != nil && next.work != session.Rest {
 		w.task = next
 		go w.run()
 		w = nil
