@@ -170,7 +170,7 @@ var (
 	lastResult = regexp.MustCompile(`\$\([\w.]+\)`)
 	// incidental is what may differ between two faces: names, times, ids and attribution.
 	incidental = regexp.MustCompile(strings.Join([]string{
-		`face-[a-z]{4}`, `\d{4}-\d\d-\d\dT[\d:.]+Z`, `"(durationMs|order)":\d+`,
+		`face-[a-z]{4}`, `\d{4}-\d\d-\d\dT[\d:.]+Z`, `"(durationMs|order|\w+Seconds)":\d+`,
 		`\b(?i:[0-9A-HJKMNP-TV-Z]{26})\b`, `"(token|commandId)":"[^"]+"`, `orch_\w+`, `"(approvals|pendingApprovals)":\[\{"expiresAt":"[^"]+","id":"[^"]+"`,
 		`\{"id":"[^"]+","kind":"(human|agent)"(,"via":"[^"]+")?\}`,
 	}, "|"))
